@@ -1,0 +1,1 @@
+"""The classic recurrent models of image captioning, in JAX and Flax."""

@@ -1,0 +1,1 @@
+"""Readers, vocabularies, images, the feature store and batch plans."""

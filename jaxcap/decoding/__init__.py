@@ -1,0 +1,1 @@
+"""Rollouts and beam search. Nothing here knows a model."""

@@ -1,0 +1,1 @@
+"""Official scores, computed on the host."""

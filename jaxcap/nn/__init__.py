@@ -1,0 +1,1 @@
+"""Layers, cells, attention, image encoders and the decoder contract."""

@@ -1,0 +1,1 @@
+"""Losses for any decoder: cross-entropy, self-critical and MIXER."""

@@ -1,0 +1,1 @@
+"""What each kind of problem needs: its batches, loss, evaluation and predictions."""

@@ -1,0 +1,8 @@
+"""The token ids that every vocabulary reserves."""
+
+PAD = 0
+UNKNOWN = 1
+START = 2
+END = 3
+RESERVED = 4
+"""How many ids are reserved; the first word has this id."""
