@@ -1,0 +1,98 @@
+"""Turning image files into upright RGB pixels, the same way for training and prediction."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from jaxcap.errors import JaxcapError
+
+# Below the size at which Pillow starts to warn, and above what a phone camera saves by default.
+MAX_PIXELS = 80_000_000
+
+# Pillow knows many more formats, and hands some of them (EPS) to another program.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+_READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .webp .gif .bmp .tif .tiff .pbm .pgm .ppm .pnm .avif"
+_UNREADABLE = ".heic .heif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
+IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+
+
+def open_image(source: Path | Image.Image) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB and fully decoded. `source` is left as it was."""
+    name = (getattr(source, "filename", "") or "the image") if isinstance(source, Image.Image) else source
+    try:
+        if isinstance(source, Image.Image):
+            return _decode(source)
+        Image.init()  # Registers the formats, of which an older Pillow lacks AVIF.
+        with Image.open(source, formats=[kind for kind in _FORMATS if kind in Image.OPEN]) as image:
+            return _decode(image)
+    except UnidentifiedImageError:
+        empty = Path(name).stat().st_size == 0
+        cause = (
+            "the file is empty" if empty else "it is not an image in a known format; save it as JPEG or PNG"
+        )
+    except Image.DecompressionBombError:
+        cause = f"it has more than {MAX_PIXELS:,} pixels; scale it down"
+    except Exception as error:  # A damaged file makes Pillow's decoders raise nearly any type.
+        cause = getattr(error, "strerror", None) or f"the image is damaged ({error})"
+    raise JaxcapError(f"Cannot read {name}: {cause}.")
+
+
+def load_pixels(source: Path | Image.Image, size: int) -> UInt8[np.ndarray, "size size 3"]:
+    """The whole picture, stretched to a square: a crop would cut off things that the captions name."""
+    return np.array(open_image(source).resize((size, size), Image.Resampling.BICUBIC))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Every photograph under `folder`, sorted; those in unreadable formats too, so that they get reported."""
+    return [path for path in list_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Every file under `folder`, sorted, without the hidden ones that systems and archivers leave."""
+
+    def refuse(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise JaxcapError(f"Cannot read the folder {folder}: {error.strerror}.")
+
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        here = Path(parent)
+        folders[:] = [name for name in folders if not is_hidden(name) and not _loops(here / name)]
+        found += [here / name for name in files if not is_hidden(name)]
+    return sorted(found, key=lambda path: path.parts)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _loops(folder: Path) -> bool:
+    """Whether `folder` is a link back to a folder that the walk came through."""
+    return folder.is_symlink() and any(up.resolve().is_relative_to(folder.resolve()) for up in folder.parents)
+
+
+def _decode(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not image.width * image.height:
+        raise ValueError("it has no pixels")
+    image.load()
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _to_8_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    """Scales deep grey levels, which Pillow's own conversion would clip at 255."""
+    levels = np.nan_to_num(np.asarray(image, np.float32))
+    # Only the 16-bit modes state their range; for the others take the first usual one that fits.
+    whites = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
+    brightest = float(levels.max())
+    white = next((white for white in whites if brightest <= white), brightest)
+    return Image.fromarray(np.rint(levels.clip(0) * (255 / white)).astype(np.uint8))
