@@ -1,0 +1,54 @@
+"""A frozen encoder's features, kept in immutable memory-mapped shards and found by image content."""
+
+import hashlib
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float16
+
+from jaxcap.errors import JaxcapError
+from jaxcap.files import read_json, write_json, written_whole
+
+SHARD_IMAGES = 1024
+
+
+class FeatureStore:
+    """A shard is `NAME.npy` and, written after it, `NAME.json`, which lists the digests of its rows."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._rows: dict[str, tuple[np.ndarray, int]] = {}
+        self._opened: set[Path] = set()
+        self.refresh()
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._rows
+
+    def refresh(self) -> None:
+        """Takes in the shards written since the last look, by this process or another."""
+        for index in sorted(set(self.folder.glob("[!.]*.json")) - self._opened):
+            try:
+                digests, shard = read_json(index), np.load(index.with_suffix(".npy"), mmap_mode="r")
+            except (JaxcapError, OSError, ValueError, EOFError):
+                continue  # a damaged shard counts as absent, so its images are encoded again
+            self._opened.add(index)
+            for row, digest in enumerate(digests):
+                self._rows.setdefault(digest, (shard, row))
+
+    def add(self, features: Iterable[tuple[str, Float16[np.ndarray, "regions channels"]]]) -> None:
+        """Writes shards as the features arrive, so that an interrupted job keeps most of its work."""
+        remaining = iter(features)
+        while shard := dict(itertools.islice(remaining, SHARD_IMAGES)):
+            name = hashlib.sha256("".join(shard).encode()).hexdigest()[:32]
+            rows = np.stack(list(shard.values()))
+            with written_whole(self.folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
+                # np.save would report a full disk as a count of bytes, without the cause.
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+                file.write(rows.data)
+            write_json(self.folder / f"{name}.json", list(shard))
+        self.refresh()
+
+    def read(self, digests: Sequence[str]) -> Float16[np.ndarray, "images regions channels"]:
+        return np.stack([shard[row] for shard, row in map(self._rows.__getitem__, digests)])

@@ -1,0 +1,22 @@
+"""Grain pipelines: work done ahead on threads, in order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def prefetched(items: Sequence[Item], work: Callable[[Item], Result], threads: int) -> Iterator[Result]:
+    """`work(item)` for each item. No state needs saving: to resume, pass the items that remain."""
+    if len(items) < 2:  # spares a lone prediction the import of Grain
+        yield from map(work, items)
+        return
+    import grain
+
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+    results = iter(grain.MapDataset.source(items).map(work).to_iter_dataset(options))
+    try:
+        yield from results
+    finally:
+        results.close()

@@ -1,0 +1,26 @@
+"""An encoder without weights, for generated scenes and quick trials."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt8
+
+CELLS = 4
+
+
+class Pixels(nn.Module):
+    """Each cell of a 4 x 4 grid is described by its own pixels, its row and its column."""
+
+    image_size: ClassVar[int] = 32
+
+    def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 4 4 channels"]:
+        count, side = len(pixels), self.image_size // CELLS
+        cells = pixels.reshape(count, CELLS, side, CELLS, side, 3).swapaxes(2, 3)
+        cells = cells.reshape(count, CELLS, CELLS, -1) / 255
+        # Repeated, so that a cell's place is not drowned by its many pixels.
+        place = jnp.tile(jnp.eye(CELLS), side)
+        shape = (count, CELLS, CELLS, place.shape[-1])
+        return jnp.concatenate(
+            [cells, jnp.broadcast_to(place[:, None], shape), jnp.broadcast_to(place, shape)], -1
+        )

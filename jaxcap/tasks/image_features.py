@@ -1,0 +1,76 @@
+"""From photographs to features: the encoder, run over Grain's threads and joined to the feature store."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+import PIL.Image
+from jaxtyping import Float16
+
+from jaxcap import console
+from jaxcap.data.digests import content_digests
+from jaxcap.data.feature_store import FeatureStore
+from jaxcap.data.images import load_pixels
+from jaxcap.data.pipeline import prefetched
+from jaxcap.errors import JaxcapError
+from jaxcap.files import cache_folder
+from jaxcap.nn.encoders import Encoder
+from jaxcap.training.devices import Devices
+
+log = logging.getLogger(__name__)
+
+Photograph = Path | PIL.Image.Image
+Features = Float16[np.ndarray, "regions channels"]
+
+
+class FeatureExtractor:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.devices = Devices(jax.local_devices())
+        self.params = self.devices.replicate(encoder.params)
+        self.apply = self.devices.map_examples(encoder.apply)
+
+    def extract(self, photographs: Sequence[Photograph]) -> Iterator[Features | JaxcapError]:
+        """Each photograph's features, or the reason that it has none, in order."""
+        # One image at a time stays in a CPU's cache, and two threads keep its cores busy between layers.
+        each, threads = (1, 2) if self.devices.are_cpus else (64, 16)
+        size = self.devices.batch_size(len(photographs), each)
+        chunks = [photographs[start : start + size] for start in range(0, len(photographs), size)]
+        for results in prefetched(chunks, lambda chunk: self._extract_chunk(chunk, size), threads):
+            yield from results
+
+    def _extract_chunk(self, chunk: Sequence[Photograph], size: int) -> list[Features | JaxcapError]:
+        side = self.encoder.module.image_size
+        pixels = np.zeros((size, side, side, 3), np.uint8)
+        errors: dict[int, JaxcapError] = {}
+        for row, photograph in enumerate(chunk):
+            try:
+                pixels[row] = load_pixels(photograph, side)
+            except JaxcapError as error:
+                errors[row] = error
+        grids = np.asarray(self.apply(self.params, self.devices.split(pixels)))
+        return [errors.get(row, grids[row].reshape(-1, grids.shape[-1])) for row in range(len(chunk))]
+
+    def stored(self, paths: Sequence[Path]) -> tuple[FeatureStore, dict[Path, str], dict[Path, str]]:
+        """The store, once it holds the photographs; each one's key in it; and why any is left out."""
+        store = FeatureStore(cache_folder() / "features" / self.encoder.fingerprint[:32])
+        digests, failures = content_digests(paths)
+        missing = {digest: path for path, digest in digests.items() if digest not in store}
+        reasons: dict[str, str] = {}
+
+        def encoded() -> Iterator[tuple[str, Features]]:
+            with console.progress("Encoding images", len(missing)) as advance:
+                for digest, result in zip(missing, self.extract(list(missing.values())), strict=True):
+                    advance(1)
+                    if isinstance(result, JaxcapError):
+                        reasons[digest] = str(result)
+                    else:
+                        yield digest, result
+
+        if missing:
+            log.info(f"Encoding {len(missing):,} images; their features are cached in {store.folder}")
+            store.add(encoded())
+        failures |= {path: reasons[digest] for path, digest in digests.items() if digest in reasons}
+        return store, {path: digest for path, digest in digests.items() if path not in failures}, failures
