@@ -1,5 +1,6 @@
 """Turning image files into upright RGB pixels, the same way for training and prediction."""
 
+import math
 import os
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def open_image(source: Path | Image.Image) -> Image.Image:
     except Image.DecompressionBombError:
         cause = f"it has more than {MAX_PIXELS:,} pixels; scale it down"
     except Exception as error:  # A damaged file makes Pillow's decoders raise nearly any type.
-        cause = getattr(error, "strerror", None) or f"the image is damaged ({error})"
+        cause = getattr(error, "strerror", None) or f"the image is damaged ({error}); replace or remove it"
     raise JaxcapError(f"Cannot read {name}: {cause}.")
 
 
@@ -50,8 +51,8 @@ def list_images(folder: Path) -> list[Path]:
     return [path for path in list_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
-def list_files(folder: Path) -> list[Path]:
-    """Every file under `folder`, sorted, without the hidden ones that systems and archivers leave."""
+def list_files(folder: Path, depth: float = math.inf) -> list[Path]:
+    """The files up to `depth` folders below `folder`, sorted, without the hidden ones that systems leave."""
 
     def refuse(error: OSError) -> None:
         if Path(error.filename) == folder:
@@ -60,12 +61,13 @@ def list_files(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         here = Path(parent)
-        folders[:] = [name for name in folders if not is_hidden(name) and not _loops(here / name)]
-        found += [here / name for name in files if not is_hidden(name)]
+        deeper = len(here.parts) - len(folder.parts) < depth
+        folders[:] = [name for name in folders if deeper and not _is_hidden(name) and not _loops(here / name)]
+        found += [here / name for name in files if not _is_hidden(name)]
     return sorted(found, key=lambda path: path.parts)
 
 
-def is_hidden(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
