@@ -1,0 +1,209 @@
+"""Reading CSV, TSV and JSONL tables as people save them, with a line number for every row."""
+
+import csv
+import gzip
+import json
+import logging
+import re
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxcap.errors import JaxcapError, name_some
+
+logger = logging.getLogger(__name__)
+
+MAX_LINE_LENGTH = 10_000_000
+JSONL_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", *JSONL_SUFFIXES)
+_DELIMITERS = "\t,;|"
+_HEADER_WITHIN_LINES = 30
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, Any]  # Text, or any JSON value. A JSONL row may lack some columns.
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+    def find_column(self, names: Collection[str], cure: str) -> str | None:
+        """The one column that has any of these names, whatever its letter case and spacing."""
+        keys = {column_key(name) for name in names}
+        found = [column for column in self.columns if column_key(column) in keys]
+        if len(found) > 1:
+            raise JaxcapError(f"{self.path} has several columns that fit: {name_some(found, 20)}. {cure}")
+        return found[0] if found else None
+
+    def choose_column(self, flag: str, chosen: str | None, usual: Collection[str] = ()) -> str:
+        """The column that the user chose with `flag`, or else the one with a usual name."""
+        if chosen is not None and self.columns.count(chosen) == 1:
+            return chosen
+        cure = f"Choose one with {flag}." if chosen is None else "Give each its own name."
+        if column := self.find_column(usual if chosen is None else [chosen], cure):
+            return column
+        raise JaxcapError(
+            f"{self.path} has no column for {flag}{'' if chosen is None else '=' + chosen}. "
+            f"Its columns are: {name_some([column[:40] for column in self.columns], 20)}.\n"
+            f"Choose one with {flag} or, if the file has no header, add a first line that names the columns."
+        )
+
+
+def column_key(name: str) -> str:
+    """What `File Name`, `file_name` and `filename` have in common."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def content_suffix(path: Path) -> str:
+    """`.csv` for both `a.CSV` and `a.csv.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a plain or gzipped text file. Only CR and LF end a line: U+0085 and its kind are text."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+                if len(line) > MAX_LINE_LENGTH:
+                    raise JaxcapError(
+                        f"{path}, line {number}: over the limit of {MAX_LINE_LENGTH:,} characters. "
+                        "Give each record its own line."
+                    )
+                yield line.removeprefix("\ufeff")  # Files joined end to end have a BOM in the middle too.
+    except UnicodeError:
+        raise JaxcapError(
+            f"{path} is not {encoding or 'UTF-8'} text. "
+            "Save it as UTF-8, or name its encoding, as in --encoding=cp1252 or --encoding=utf-16."
+        ) from None
+    except LookupError:
+        raise JaxcapError(f"--encoding={encoding} is not a text encoding; try cp1252 or utf-16.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise JaxcapError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def unquote(cell: str) -> str:
+    """Takes off the quotes that a spreadsheet puts around a whole cell. Any others are text."""
+    cell = cell.strip()
+    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?:[^"]++|"")*+"', cell) else cell
+
+
+def read_table(path: Path, *, encoding: str | None = None, likely_columns: Collection[str] = ()) -> Table:
+    """`likely_columns`, the names that the caller will ask for, tell the header from a title above it."""
+    lines = list(read_lines(path, encoding))
+    if not any(line.strip() for line in lines):
+        raise JaxcapError(f"{path} is empty.")
+    if content_suffix(path) in JSONL_SUFFIXES:
+        return _read_jsonl(path, lines)
+    # The limit belongs to the process, and its default is shorter than a long document.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+    start, delimiter = _find_start(path, lines, likely_columns)
+    rows = [(line, cells) for line, cells in _split_rows(path, lines, start, delimiter) if any(cells)]
+    if not rows:
+        raise JaxcapError(f"{path} is empty.")
+    return _name_cells(path, rows[0][1], rows[1:], delimiter)
+
+
+def _read_jsonl(path: Path, lines: list[str]) -> Table:
+    rows = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            cells = json.loads(line, strict=False)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise JaxcapError(
+                f"{path}, line {number}: not valid JSON ({cause}). Each line must hold one whole object."
+            ) from None
+        if not isinstance(cells, dict):
+            raise JaxcapError(
+                f"{path}, line {number}: not a JSON object. Each line must hold one, in braces."
+            )
+        rows.append(Row(number, cells))
+    return Table(path, tuple({column: None for row in rows for column in row.cells}), rows)
+
+
+def _find_start(path: Path, lines: list[str], likely_columns: Collection[str]) -> tuple[int, str]:
+    """The index of the table's first line, and its delimiter: those that show the most likely columns."""
+    filled = [index for index, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')]
+    delimiters = _DELIMITERS
+    if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
+        delimiters, filled = stated[1], filled[1:]
+    likely = {column_key(name) for name in likely_columns}
+
+    def fit(choice: tuple[int, str]) -> tuple[int, int, int]:
+        index, delimiter = choice
+        cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))
+        return len(likely & {column_key(cell[:200]) for cell in cells}), -index, len(cells)
+
+    choices = [(index, delimiter) for index in filled[:_HEADER_WITHIN_LINES] for delimiter in delimiters]
+    start, delimiter = max(choices, key=fit, default=(len(lines), ","))
+    if above := [index + 1 for index in filled[:_HEADER_WITHIN_LINES] if index < start]:
+        logger.warning("%s: skipped the lines above the header: %s.", path, name_some(above))
+    return start, delimiter
+
+
+def _split_rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each row's first line number and its cells."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, suspects, done, broken = [], [], start, False
+    try:
+        for cells in reader:
+            spanned = lines[done : start + reader.line_num]
+            # Two stray quotes make valid CSV of the rows between them.
+            if len(spanned) > 1 and all(line.count(delimiter) == len(cells) - 1 > 0 for line in spanned):
+                suspects.append(done + 1)
+            rows.append((done + 1, [cell.strip() for cell in cells]))
+            done += len(spanned)
+    except csv.Error:
+        broken = True
+    if delimiter in "\t|" and (broken or suspects):  # Many such files have no quoting: quotes are text.
+        numbered = enumerate(lines[start:], start + 1)
+        return [(number, [unquote(cell) for cell in line.split(delimiter)]) for number, line in numbered]
+    if broken:
+        raise JaxcapError(
+            f"{path}, line {done + 1}: a cell opens with a quote and does not end with one. "
+            'Put the whole cell in quotes, and write each quote inside it as "".'
+        )
+    if suspects:
+        logger.warning(
+            "%s: a stray quote may have joined several rows into one cell; check line %s.",
+            path,
+            name_some(suspects),
+        )
+    return rows
+
+
+def _name_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str) -> Table:
+    named = max(index + 1 for index, column in enumerate(header) if column)
+    # Some programs end every row with a delimiter; one row wider than the rest has had its cells shifted.
+    widest = max(len(header), min((len(cells) for _, cells in rows), default=0))
+    for line, cells in rows:
+        if len(cells) > widest or any(cells[named:]):
+            raise JaxcapError(
+                f"{path}, line {line}: {len(cells)} cells, but the header names {named} columns. "
+                f"Put text that contains {delimiter!r} in double quotes."
+            )
+    if short := [line for line, cells in rows if len(cells) < named]:
+        logger.warning(
+            "%s: too few cells on line %s; the rest are read as empty. Text with a line break needs quotes.",
+            path,
+            name_some(short),
+        )
+    padding = [""] * named
+    return Table(
+        path,
+        tuple(column for column in header if column),
+        [
+            Row(line, dict(zip(header[:named], cells + padding, strict=False)))
+            for line, cells in rows
+            if cells != header
+        ],
+    )
