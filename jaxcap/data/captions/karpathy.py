@@ -1,0 +1,37 @@
+"""Karpathy's split files: dataset_coco.json, dataset_flickr8k.json and dataset_flickr30k.json."""
+
+from pathlib import Path
+from typing import Any
+
+from jaxcap.data.captions.coco import field, id_field
+from jaxcap.data.captions.records import Record
+from jaxcap.data.splits import split_named
+from jaxcap.errors import JaxcapError
+
+
+def is_karpathy(content: Any) -> bool:
+    images = content.get("images") if isinstance(content, dict) else None
+    return isinstance(images, list) and any(
+        isinstance(image, dict) and "sentences" in image for image in images
+    )
+
+
+def read_karpathy(file: Path, content: Any) -> list[Record]:
+    records = []
+    for index, image in enumerate(content["images"]):
+        where = f"images[{index}]"
+        name = field(file, where, image, "filename", str).strip()
+        # `tokens` has lost the case and punctuation that the official scores start from.
+        sentences = field(file, where, image, "sentences", list)
+        captions = [field(file, f"a sentence of {where}", s, "raw", str, type(None)) or "" for s in sentences]
+        word, folder = (
+            field(file, where, image, key, str) if image.get(key) else "" for key in ("split", "filepath")
+        )
+        image_id = None if image.get("cocoid") is None else id_field(file, where, image, "cocoid")
+        if isinstance(image_id, str):
+            raise JaxcapError(f"{file}: the cocoid of {name} is {image_id!r:.40}. Give a whole number.")
+        split = split_named(word)
+        if word and not split:
+            raise JaxcapError(f"{file}: the split of {name} is {word!r}. Use train, restval, val or test.")
+        records.append(Record(name, captions, split, image_id=image_id, folder=folder))
+    return records

@@ -1,0 +1,77 @@
+import pytest
+
+from jaxcap.data.captions import read_captions
+from jaxcap.errors import JaxcapError
+
+TOKENS = 'a.jpg#0\tA dog , wet .\na.jpg#1\tBus #5\nb.jpg#0\t" Stop " , it\x85says\nc.jpg#0\tA cat\n'
+CAPTIONS = {"a.jpg": ["A dog , wet .", "Bus #5"], "b.jpg": ['" Stop " , it says'], "c.jpg": ["A cat"]}
+SPLITS = {"a.jpg": "train", "b.jpg": "val", "c.jpg": "test"}
+
+
+def test_flickr8k_as_released(write, captions_of, splits_of, caplog):
+    photographs = [f"Flicker8k_Dataset/{name}.jpg" for name in "abcd"]
+    file = write("Flickr8k_text/Flickr8k.token.txt", TOKENS + "d.jpg#0\tx\na.jpg.1#0\ty\n", *photographs)
+    write("Flickr8k_text/Flickr8k.lemma.token.txt", "a.jpg#0\tlemma")
+    for split, name in zip(["train", "dev", "test"], SPLITS, strict=True):
+        write(f"Flickr8k_text/Flickr_8k.{split}Images.txt", f"{name}\n")
+    for source in (file, file.parent, file.parent.parent):
+        assert captions_of(source) == CAPTIONS
+        assert splits_of(source) == SPLITS
+    assert "captions but no file (1): a.jpg.1." in caplog.text
+    assert "in no split (1): d.jpg." in caplog.text
+
+
+def test_flickr30k_as_released_and_with_lists(write, captions_of, splits_of):
+    folder = write("results_20130124.token", TOKENS, *(f"flickr30k-images/{name}" for name in SPLITS)).parent
+    assert captions_of(folder) == CAPTIONS
+    assert not read_captions(folder).has_own_splits
+    write("train.txt", "a\n")
+    write("VAL.TXT", "\ufeffB.JPG\r\n\r\n")
+    write("test.txt", '"c"')
+    assert splits_of(folder) == SPLITS
+
+
+def test_flickr30k_with_bars_names_a_line_that_lacks_one(write, captions_of, caplog):
+    rows = TOKENS.replace("jpg#", "jpg| ").replace("\t", "| ") + "c.jpg| 4   A dog runs\n"
+    file = write("results.csv", "image_name| comment_number| comment\n" + rows, *SPLITS)
+    assert captions_of(file) == CAPTIONS
+    assert "too few cells on line 6" in caplog.text
+    assert "empty captions (1): c.jpg" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + TOKENS.replace("\n", "\r\n\r\n"),
+        "My captions\nimage\tcaption\n" + TOKENS,
+        TOKENS.replace("\t", " "),
+        TOKENS.replace("\t", ";") + ";\n",
+        TOKENS.replace("c.jpg#0\tA cat", '"C.JPG#0"\t"A cat"'),
+        TOKENS.replace('" Stop " , it\x85says', '""" Stop "" , it says"'),
+    ],
+)
+def test_a_token_file_saved_again_reads_the_same(write, captions_of, content):
+    assert captions_of(write("my.token.txt", content, *SPLITS)) == CAPTIONS
+
+
+def test_token_lines_are_recognised_under_any_file_name(write, captions_of):
+    assert captions_of(write("captions.txt", TOKENS, *SPLITS)) == CAPTIONS
+
+
+@pytest.mark.parametrize("line", ["the rest of a caption", "c.jpg#1\tA cat\tchecked"])
+def test_another_kind_of_line_is_refused(write, line):
+    with pytest.raises(JaxcapError, match=r"my\.token, line 5: expected"):
+        read_captions(write("my.token", TOKENS + line, *SPLITS))
+
+
+def test_an_image_on_two_lists_is_refused(write):
+    write("train.txt", "a.jpg\nb.jpg")
+    write("test.txt", "a.jpg")
+    with pytest.raises(JaxcapError, match=r"more than one split: a\.jpg \(test, train\)"):
+        read_captions(write("my.token", TOKENS, *SPLITS))
+
+
+def test_a_list_of_other_names_is_reported(write, caplog):
+    write("train.txt", "elsewhere/a.jpg")
+    assert not read_captions(write("my.token", TOKENS, *SPLITS)).has_own_splits
+    assert "train.txt names no image" in caplog.text

@@ -1,0 +1,106 @@
+import json
+import random
+
+import pytest
+
+from jaxcap.data.captions import read_captions
+from jaxcap.errors import JaxcapError
+
+NAMES = [f"img_{number}.jpg" for number in range(60)]
+
+
+def table(rows, header="image,caption"):
+    return "\n".join([header, *rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "image,caption\na.jpg,one\nb.jpg,three\na.jpg,two"),
+        ("t.csv", "Batch #2\nFile Name;Text\na.jpg;one\na.jpg;two\nb.jpg;three"),
+        ("t.csv", "image,caption_1,caption_2\na.jpg,one,two\nb.jpg,three,"),
+        ("t.csv", "image,captions\na.jpg,\"['one', 'two']\"\nb.jpg,['three']"),
+        ("t.csv", "image_id,file_name,caption\n1,a.jpg,one\n1,a.jpg,two\n2,b.jpg,three"),
+        ("t.tsv", "image_id\tcaption\na\tone\nA.JPG\ttwo\n./b.jpg\tthree"),
+        ("t.jsonl", '{"image": "a.jpg", "caption": ["one", "two"]}\n{"image": "b.jpg", "caption": "three"}'),
+    ],
+)
+def test_the_usual_tables_need_no_flag(write, captions_of, name, content, caplog):
+    folder = write(name, content, "a.jpg", "b.jpg").parent
+    assert captions_of(folder) == {"a.jpg": ["one", "two"], "b.jpg": ["three"]}
+    assert "empty captions" not in caplog.text
+
+
+def test_flags_choose_columns_and_encoding(write, captions_of):
+    file = write("t.csv", "", "a.jpg")
+    file.write_bytes("Fotos\nBild;caption;Légende\na.jpg;no;café".encode("cp1252"))
+    options = {"image_column": "bild", "caption_column": "Légende", "encoding": "cp1252"}
+    assert captions_of(file, **options) == {"a.jpg": ["café"]}
+
+
+@pytest.mark.parametrize("mark", ["\x85", "\r", "\n", "\r\n", "\u2028", "\x0b", "\x0c", "\0"])
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.jsonl"])
+def test_a_line_break_inside_a_caption_shifts_nothing(write, captions_of, name, mark):
+    rows = [("a.jpg", f"one{mark}two"), ("b.jpg", "three")]
+    if name == "t.jsonl":
+        content = "\n".join(json.dumps({"image": i, "caption": c}, ensure_ascii=False) for i, c in rows)
+    else:
+        content = table(f'{i},"{c}"' for i, c in rows).replace(",", "," if name == "t.csv" else "\t")
+    assert captions_of(write(name, content, "a.jpg", "b.jpg")) == {"a.jpg": ["one two"], "b.jpg": ["three"]}
+
+
+def test_any_number_of_captions_is_kept_with_repeats(write, captions_of):
+    counts = {"a.jpg": 1, "b.jpg": 5, "c.jpg": 7}
+    file = write("t.csv", table(f"{name},same" for name in counts for _ in range(counts[name])), *counts)
+    assert captions_of(file) == {name: ["same"] * count for name, count in counts.items()}
+
+
+def test_row_order_added_rows_and_spelling_move_no_image(write, splits_of):
+    rows = [f"{name},x" for name in NAMES]
+    before = splits_of(write("t.csv", table(rows[:40]), *NAMES))
+    assert set(before.values()) == {"train", "val", "test"}
+    rows += [f"{name.upper()},y" for name in NAMES] + [f"{name.removesuffix('.jpg')},z" for name in NAMES]
+    random.Random(0).shuffle(rows)
+    file = write("t.csv", table(rows))
+    assert before.items() < splits_of(file).items()
+    assert splits_of(file, split_seed=1) != splits_of(file)
+    assert before.items() < splits_of(file, split_seed=1, known_splits=before).items()
+
+
+def test_a_group_shares_a_split(write, splits_of):
+    rows = [f"{name},x,{'Trip' if n % 2 else 'trip'} {n // 2}" for n, name in enumerate(NAMES)]
+    splits = splits_of(write("t.csv", table(rows, "image,caption,album"), *NAMES), group_column="album")
+    assert [splits[name] for name in NAMES[::2]] == [splits[name] for name in NAMES[1::2]]
+    assert len(set(splits.values())) == 3
+
+
+def test_a_split_column_is_obeyed(write, splits_of, caplog):
+    rows = ["a.jpg,x,Train", "b.jpg,x,dev", "c.jpg,x,TEST", "d.jpg,x,", ",x,train"]
+    file = write("t.csv", table(rows, "image,caption,Split"), *(f"{name}.jpg" for name in "abcd"))
+    assert splits_of(file) == {"a.jpg": "train", "b.jpg": "val", "c.jpg": "test"}
+    assert "in no split (1): d.jpg" in caplog.text
+    assert "name no image (1): line 6" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("image,words\na.jpg,x", {}, "no column for --columns.caption.*image, words"),
+        ("image,caption,text\na.jpg,x,y", {}, "caption, text. Choose one with --columns.caption"),
+        ("image,caption\na.jpg,x", {"group_column": "album"}, "no column for --columns.group=album"),
+        ("image,caption\na.jpg,x", {"caption_column": "image"}, "cannot be both"),
+        ("image,caption\na.jpg,", {}, "only empty captions"),
+        ("image,caption,split\na.jpg,x,spare", {}, "line 2: the split is 'spare'"),
+        ("image,caption,split\na.jpg,x,train\na.jpg,y,test", {}, "more than one split: a.jpg"),
+        ("image,caption,g\na.jpg,x,1\na.jpg,y,2", {"group_column": "g"}, "more than one group: a.jpg"),
+        ('image,caption\na.jpg,"open\nb.jpg,shut"', {}, "line 2: a quote is not closed"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(write, content, options, message):
+    with pytest.raises(JaxcapError, match=message):
+        read_captions(write("t.csv", content, "a.jpg"), **options)
+
+
+def test_an_object_is_not_taken_for_a_caption(write):
+    with pytest.raises(JaxcapError, match="line 1: expected text"):
+        read_captions(write("t.jsonl", {"image": "a.jpg", "caption": {"en": "x"}}, "a.jpg"))
