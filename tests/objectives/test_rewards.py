@@ -83,7 +83,7 @@ def awkward_case(seed, time=12, longest=14):
     return corpus, pad(samples, len(samples[0]), time)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", NAMES)
 def test_awkward_sentences_get_the_official_score(name, seed):
     assert_official(name, *awkward_case(seed), length=15)

@@ -102,7 +102,7 @@ def _extend(
         probe = row + stride
         return jnp.where((probe < stop) & (_take(level.tokens, probe) <= tokens), probe, row), None
 
-    rows, _ = jax.lax.scan(advance, first, 1 << np.arange(steps, dtype=np.int32)[::-1])
+    rows, _ = jax.lax.scan(advance, first, 1 << jnp.arange(steps, dtype=jnp.int32)[::-1])
     return jnp.where((rows < stop) & (_take(level.tokens, rows) == tokens), rows, 0)
 
 
