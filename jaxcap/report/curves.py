@@ -1,0 +1,126 @@
+"""Charts of a run's log."""
+
+import io
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = Mapping[str, Any]
+
+LABELS = {
+    "bleu1": "BLEU-1",
+    "bleu2": "BLEU-2",
+    "bleu3": "BLEU-3",
+    "bleu4": "BLEU-4",
+    "bleu": "BLEU",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "chrf": "chrF",
+    "dangling": "Dangling endings (%)",
+    "scst": "SCST",
+    "mixer": "MIXER",
+    "cross_entropy": "Cross-entropy",
+}
+SHARED_CHARTS = {
+    "Reward": {"reward_sampled": "sampled", "reward_greedy": "greedy"},
+    "Validation BLEU": {f"val/bleu{order}": f"BLEU-{order}" for order in (4, 3, 2, 1)},
+    "Length": {"length": "training", "val/length": "validation"},
+    LABELS["dangling"]: {"dangling": "training", "val/dangling": "validation"},
+}
+"""Keys that are read against each other, by the title of their chart. Any other key has its own."""
+COLOURS = ("#2a62c9", "#e07b28", "#2b9574", "#9a5bb8")
+GREY, RULE = "#667085", "#e6e8ec"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: Mapping[str, Sequence[tuple[int, float]]]
+    """Each line's name and its (step, value) points."""
+
+
+def label(key: str) -> str:
+    """The name that a reader knows a key or a stage by."""
+    *prefixes, name = key.split("/")
+    words = name.replace("_", " ")
+    known = LABELS.get(name, words if prefixes else words[:1].upper() + words[1:])
+    return " ".join([*("Validation" if prefix == "val" else prefix for prefix in prefixes), known])
+
+
+def plan_charts(log: Sequence[Row]) -> list[Chart]:
+    """Sorts whatever numbers the log holds into charts, the most telling first."""
+    keys = dict.fromkeys(key for row in log for key in row)
+    taken = {"step", "epoch", "loss"}.union(*SHARED_CHARTS.values())
+    alone = [key for key in keys if key not in taken]
+    groups = {label(key): {key: key} for key in alone if key.startswith("val/")} | SHARED_CHARTS
+    groups |= {label(key): {key: key} for key in alone if not key.startswith("val/")}
+
+    # A policy gradient's loss has nothing in common with a cross-entropy, so each stage has its own scale.
+    charts = [
+        _chart(f"Loss: {label(stage)}", {"loss": "loss"}, [row for row in log if row["stage"] == stage])
+        for stage in dict.fromkeys(row["stage"] for row in log)
+    ]
+    charts += [_chart(title, names, log) for title, names in groups.items()]
+    return [chart for chart in charts if chart.lines]
+
+
+def stage_changes(log: Sequence[Row]) -> list[tuple[int, str]]:
+    """The step at which each later stage took over, and its name."""
+    pairs = itertools.pairwise(log)
+    return [(before["step"], after["stage"]) for before, after in pairs if before["stage"] != after["stage"]]
+
+
+def _chart(title: str, names: Mapping[str, str], log: Sequence[Row]) -> Chart:
+    lines = {
+        name: [(row["step"], row[key]) for row in log if _is_finite(row.get(key))]
+        for key, name in names.items()
+    }
+    return Chart(title, {name: points for name, points in lines.items() if points})
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def draw_chart(chart: Chart, changes: Sequence[tuple[int, str]]) -> bytes:
+    """The chart as SVG, without its title, with a dashed line at each change of stage that it spans."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    figure = Figure(figsize=(4.2, 2.6))
+    axes = figure.add_axes((0.15, 0.17, 0.82, 0.69))
+    for (name, points), colour in zip(chart.lines.items(), COLOURS, strict=False):
+        marker = "o" if len(points) <= 30 else ""
+        axes.plot(*zip(*points, strict=True), label=name, color=colour, lw=1.4, marker=marker, ms=3)
+
+    steps = [step for points in chart.lines.values() for step, _ in points]
+    first, last = min(steps), max(steps)
+    for step, stage in changes:
+        if first <= step < last:
+            axes.axvline(step, color=GREY, lw=0.8, linestyle="--")
+            axes.annotate(
+                label(stage), (step, 1), (0, 2), xycoords=axes.get_xaxis_transform(),
+                textcoords="offset points", ha="center", fontsize=7.5, color=GREY, parse_math=False,
+            )  # fmt: skip
+    if first == last:
+        axes.set_xlim(first - 1, last + 1)
+    if len(chart.lines) > 1 or chart.title in SHARED_CHARTS:
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(0, 1.07), ncols=4, frameon=False, fontsize=8, labelcolor=GREY,
+            borderpad=0, handlelength=1.2, columnspacing=1,
+        )  # fmt: skip
+
+    axes.set_xlabel("step", color=GREY, fontsize=8)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.tick_params(length=0, labelsize=8, labelcolor=GREY)
+    axes.grid(axis="y", color=RULE)
+    axes.spines[:].set_visible(False)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()

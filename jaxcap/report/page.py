@@ -1,0 +1,95 @@
+"""A run's report as one HTML page that needs no other file, script or network."""
+
+import base64
+import functools
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from jaxcap.report import curves
+
+LONGEST_SIDE = 1600
+"""Pictures are shrunk to this many pixels, which keeps the words of an attention sheet legible."""
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    output: str
+    references: Sequence[str]
+    picture: Image.Image | None
+
+
+def render_report(
+    *,
+    title: str,
+    notes: Sequence[str],
+    settings: Mapping[str, object],
+    results: Mapping[str, Mapping[str, float]],
+    log: Sequence[Mapping[str, Any]],
+    examples: Sequence[Example],
+) -> str:
+    """The page. `results` holds each split's scores, and `log` the rows of `metrics.jsonl`."""
+    changes = curves.stage_changes(log)
+    charts = {
+        chart.title: _data_address("image/svg+xml", curves.draw_chart(chart, changes))
+        for chart in curves.plan_charts(log)
+    }
+    return _render(
+        "report.html",
+        title=title,
+        notes=notes,
+        settings=list(_dotted(settings)),
+        results=results,
+        measures=list(dict.fromkeys(key for scores in results.values() for key in scores)),
+        charts=charts,
+        examples=examples,
+    )
+
+
+def render_prediction(output: str, picture: Image.Image | None) -> str:
+    """A fragment for a notebook's `_repr_html_`."""
+    return _render("prediction.html", output=output, picture=picture)
+
+
+def _render(template: str, **values: object) -> str:
+    # A file name that is not UTF-8 holds surrogates, which could not be written to the page's file.
+    return _template(template).render(values).encode(errors="replace").decode()
+
+
+@functools.cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxcap.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(label=curves.label, embedded=_embedded)
+    return environment.get_template(name)
+
+
+def _dotted(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Nested settings under the names of their flags."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _embedded(picture: Image.Image) -> str:
+    picture = picture.convert("RGB")  # Always a copy, so the caller's picture keeps its size.
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    jpeg = io.BytesIO()
+    picture.save(jpeg, "JPEG", quality=85)
+    return _data_address("image/jpeg", jpeg.getvalue())
+
+
+def _data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
