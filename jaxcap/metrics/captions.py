@@ -39,7 +39,9 @@ class CaptionScorer:
 
         bleus = zip(*Bleu(4).compute_score(references, results, verbose=0), strict=True)
         measures = {f"bleu{order}": bleu for order, bleu in enumerate(bleus, start=1)}
-        if meteor and is_english(self._language):
+        if meteor and not is_english(self._language):
+            logger.info("METEOR is left out: it is computed for English only.")
+        elif meteor:
             texts = [text for (text,) in results.values()]
             if computed := meteor_scores(texts, list(references.values())):
                 measures["meteor"] = computed

@@ -34,7 +34,8 @@ def meteor_scores(
     try:
         *each, overall = _run_java(candidates, references)
     except OSError as error:
-        logger.warning("METEOR is left out: %s. It needs a working Java on the PATH.", error)
+        cause = "Java was not found" if error.filename == "java" else error
+        logger.warning("METEOR is left out: %s. It needs a working Java on the PATH.", cause)
         return None
     return overall, each
 

@@ -37,8 +37,8 @@ def is_english(language: str) -> bool:
 
 def split_words(text: str, language: str) -> list[str]:
     """Lower-cased words without punctuation: COCO's for English, characters for Chinese and Japanese."""
-    if is_english(language):
-        return ptb.tokenize(text)
+    if is_english(language):  # NFC makes "é" one letter, however it was typed.
+        return ptb.tokenize(unicodedata.normalize("NFC", text))
     pattern = _CHARACTER_SHAPE if _without_region(language) in _BY_CHARACTER else _WORD_SHAPE
     words = []
     # A model's unknown word stays one word, as it does in English.
