@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 TOKEN_FILE = re.compile(r".*\.token(\.txt)?(\.gz)?", re.IGNORECASE)
 # As released, or as a spreadsheet saves it again. Text after a second tab would be another column.
-_TOKEN_LINE = re.compile(r'"?([^\t,;#]++)#\d++"?(?:[\s,;]([^\t]*+))?')
+_TOKEN_LINE = re.compile(r'"?([^\t,;#]++)#\d++"?(?:(?: *+[\t,;]|\s)([^\t]*+))?')
 _TITLE_LINES = 30
 _SPLIT_LIST = re.compile(r"(?:flickr_?\d+k[._])?([a-z]+?)(?:_?images)?\.txt", re.IGNORECASE)
 
@@ -33,8 +33,8 @@ def read_flickr(file: Path, encoding: str | None) -> list[Record]:
         if match := _TOKEN_LINE.fullmatch(line):
             records.append(Record(match[1].strip(), [unquote(match[2] or "")]))
         elif line.strip(",;"):
-            above.append(number)
-            if records or len(above) > _TITLE_LINES:
+            above.append(number)  # A title, unless it names an image or comes too late.
+            if records or len(above) > _TITLE_LINES or re.search(r"\.\w{3,4}#\d", line):
                 raise JaxcapError(
                     f"{file}, line {number}: expected 'name.jpg#0<TAB>caption', but found {line[:60]!r}."
                 )

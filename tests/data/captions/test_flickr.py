@@ -45,6 +45,7 @@ def test_flickr30k_with_bars_names_a_line_that_lacks_one(write, captions_of, cap
         "\ufeff" + TOKENS.replace("\n", "\r\n\r\n"),
         "My captions\nimage\tcaption\n" + TOKENS,
         TOKENS.replace("\t", " "),
+        TOKENS.replace("\t", " \t "),
         TOKENS.replace("\t", ";") + ";\n",
         TOKENS.replace("c.jpg#0\tA cat", '"C.JPG#0"\t"A cat"'),
         TOKENS.replace('" Stop " , it\x85says', '""" Stop "" , it says"'),
@@ -58,10 +59,12 @@ def test_token_lines_are_recognised_under_any_file_name(write, captions_of):
     assert captions_of(write("captions.txt", TOKENS, *SPLITS)) == CAPTIONS
 
 
-@pytest.mark.parametrize("line", ["the rest of a caption", "c.jpg#1\tA cat\tchecked"])
-def test_another_kind_of_line_is_refused(write, line):
-    with pytest.raises(JaxcapError, match=r"my\.token, line 5: expected"):
-        read_captions(write("my.token", TOKENS + line, *SPLITS))
+@pytest.mark.parametrize(
+    ("content", "line"), [(TOKENS + "the rest of a caption", 5), ("c.jpg#1\tA cat\tchecked\n" + TOKENS, 1)]
+)
+def test_another_kind_of_line_is_refused(write, content, line):
+    with pytest.raises(JaxcapError, match=rf"my\.token, line {line}: expected"):
+        read_captions(write("my.token", content, *SPLITS))
 
 
 def test_an_image_on_two_lists_is_refused(write):
