@@ -1,1 +1,56 @@
-"""The classic recurrent models of image captioning, in JAX and Flax."""
+"""The classic recurrent models of image captioning, in JAX and Flax.
+
+`__all__`, and that of `jaxcap.models`, is the public surface. Names load on first use, so that `--help` is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxcap import models
+    from jaxcap.config import Config, CrossEntropy, Mixer, SelfCritical
+    from jaxcap.errors import JaxcapError
+    from jaxcap.metrics.coco_files import score
+    from jaxcap.nn.attention import Attention, Memory, masked_mean
+    from jaxcap.nn.cells import LSTMState, lstm, maxout_lstm
+    from jaxcap.nn.decoder import Decoder, Readout
+    from jaxcap.nn.linear import Linear
+    from jaxcap.settings import setting
+    from jaxcap.tasks.captioning.prediction import Prediction
+    from jaxcap.tasks.captioning.run import Run, load
+    from jaxcap.tasks.captioning.train import train
+    from jaxcap.tasks.experiments import experiment
+
+__all__ = [
+    "Attention", "Config", "CrossEntropy", "Decoder", "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer",
+    "Prediction", "Readout", "Run", "SelfCritical", "experiment", "load", "lstm", "masked_mean", "maxout_lstm",
+    "models", "score", "setting", "train",
+]  # fmt: skip
+
+_HOMES = {
+    "config": ("Config", "CrossEntropy", "Mixer", "SelfCritical"),
+    "errors": ("JaxcapError",),
+    "metrics.coco_files": ("score",),
+    "nn.attention": ("Attention", "Memory", "masked_mean"),
+    "nn.cells": ("LSTMState", "lstm", "maxout_lstm"),
+    "nn.decoder": ("Decoder", "Readout"),
+    "nn.linear": ("Linear",),
+    "settings": ("setting",),
+    "tasks.captioning.prediction": ("Prediction",),
+    "tasks.captioning.run": ("Run", "load"),
+    "tasks.captioning.train": ("train",),
+    "tasks.experiments": ("experiment",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return importlib.import_module("jaxcap.models")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"jaxcap.{home}"), name)
+    raise AttributeError(f"module 'jaxcap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """Writing files so that nothing half-written is ever read."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -17,8 +18,27 @@ PARTIAL = ".partial-"
 
 
 def cache_folder() -> Path:
-    """The local cache: `JAXCAP_CACHE`, else the user's cache folder."""
-    return Path(os.environ.get("JAXCAP_CACHE") or platformdirs.user_cache_dir("jaxcap")).expanduser()
+    """The local cache: `JAXCAP_CACHE`, unless that is unset or remote, else the user's cache folder."""
+    chosen = None if remote_cache() else os.environ.get("JAXCAP_CACHE")
+    return Path(chosen or platformdirs.user_cache_dir("jaxcap")).expanduser()
+
+
+def remote_cache() -> str | None:
+    chosen = os.environ.get("JAXCAP_CACHE", "")
+    return chosen.rstrip("/") if is_remote(chosen) else None
+
+
+def is_remote(place: str) -> bool:
+    return "://" in place
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Puts the system's refusal, such as a full disk, in the user's terms."""
+    try:
+        yield
+    except OSError as error:
+        raise JaxcapError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 @contextlib.contextmanager
@@ -26,11 +46,10 @@ def written_whole(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that takes `path`'s name only if the block ends well."""
     scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise JaxcapError(f"Cannot write {path}: {error.strerror or error}.") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            scratch.replace(path)
     finally:
         remove(scratch)
 
@@ -49,14 +68,25 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
+    write_bytes(
+        path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+    )
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise JaxcapError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise JaxcapError(f"Cannot read {path}: {error.strerror}.") from error
+        return json.loads(read_bytes(path))
     except ValueError as error:
         raise JaxcapError(f"{path} is not valid JSON: {error}.") from error
     except RecursionError:

@@ -7,27 +7,30 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxcap.errors import JaxcapError
+from jaxcap.files import read_bytes
 
 PREFIX = "jaxcap_file_"
 
 
 def import_file(path: Path) -> ModuleType:
     """Executes the file, once for each content, and leaves no bytecode beside it."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise JaxcapError(f"Cannot read {path}: {error.strerror}.") from error
+    source = read_bytes(path)
     name = PREFIX + hashlib.sha256(source).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)  # dataclasses look their module up while it executes
         module.__file__ = str(path.resolve())
         vars(module)["__source__"] = source
         try:
-            exec(compile(source, module.__file__, "exec"), vars(module))
+            exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
         except Exception as error:
             del sys.modules[name]
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == module.__file__]
-            place = f"{path}, line {lines[-1]}" if lines else path
-            raise JaxcapError(f"{place}: {type(error).__name__}: {error}") from error
+            raise fault_in(path, error) from error
     return sys.modules[name]
+
+
+def fault_in(path: Path, error: Exception) -> JaxcapError:
+    """An exception from the user's file as a short message, with the last line of the file that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
+    place = f"{path}, line {lines[-1]}" if lines else path
+    return JaxcapError(f"{place}: {type(error).__name__}: {error}".partition("\n")[0])

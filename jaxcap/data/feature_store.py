@@ -1,8 +1,8 @@
-"""A frozen encoder's features, kept in immutable memory-mapped shards and found by image content."""
+"""A frozen encoder's features, kept in immutable shards and found by image content."""
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from jaxtyping import Float16
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_json, write_json, written_whole
 
-SHARD_IMAGES = 1024
+SHARD_IMAGES = 512
 
 
 class FeatureStore:
@@ -19,7 +19,7 @@ class FeatureStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._rows: dict[str, tuple[np.ndarray, int]] = {}
+        self._rows: dict[str, tuple[np.memmap, int]] = {}
         self._opened: set[Path] = set()
         self.refresh()
 
@@ -37,7 +37,11 @@ class FeatureStore:
             for row, digest in enumerate(digests):
                 self._rows.setdefault(digest, (shard, row))
 
-    def add(self, features: Iterable[tuple[str, Float16[np.ndarray, "regions channels"]]]) -> None:
+    def add(
+        self,
+        features: Iterable[tuple[str, Float16[np.ndarray, "regions channels"]]],
+        after_shard: Callable[[], None] | None = None,
+    ) -> None:
         """Writes shards as the features arrive, so that an interrupted job keeps most of its work."""
         remaining = iter(features)
         while shard := dict(itertools.islice(remaining, SHARD_IMAGES)):
@@ -48,7 +52,16 @@ class FeatureStore:
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
                 file.write(rows.data)
             write_json(self.folder / f"{name}.json", list(shard))
+            if after_shard:
+                after_shard()
         self.refresh()
 
     def read(self, digests: Sequence[str]) -> Float16[np.ndarray, "images regions channels"]:
-        return np.stack([shard[row] for shard, row in map(self._rows.__getitem__, digests)])
+        """Reads the files, not their maps, whose pages would count as the process's own once touched."""
+        features = np.empty((len(digests), *self._rows[digests[0]][0].shape[1:]), np.float16)
+        for digest, target in zip(digests, features, strict=True):
+            shard, row = self._rows[digest]
+            with Path(str(shard.filename)).open("rb", buffering=0) as file:
+                file.seek(shard.offset + row * target.nbytes)
+                file.readinto(target.data.cast("B"))
+        return features

@@ -1,7 +1,7 @@
 """From photographs to features: the encoder, run over Grain's threads and joined to the feature store."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -15,8 +15,10 @@ from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.images import load_pixels
 from jaxcap.data.pipeline import prefetched
 from jaxcap.errors import JaxcapError
-from jaxcap.files import cache_folder
+from jaxcap.files import cache_folder, remote_cache
 from jaxcap.nn.encoders import Encoder
+from jaxcap.remote import Mirror
+from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
@@ -55,22 +57,31 @@ class FeatureExtractor:
 
     def stored(self, paths: Sequence[Path]) -> tuple[FeatureStore, dict[Path, str], dict[Path, str]]:
         """The store, once it holds the photographs; each one's key in it; and why any is left out."""
-        store = FeatureStore(cache_folder() / "features" / self.encoder.fingerprint[:32])
+        name = f"features/{self.encoder.fingerprint[:32]}"
+        store = FeatureStore(cache_folder() / name)
+        bucket = Mirror(f"{remote_cache()}/{name}", store.folder) if remote_cache() else None
         digests, failures = content_digests(paths)
-        missing = {digest: path for path, digest in digests.items() if digest not in store}
+        wanted = sorted({digest: path for path, digest in digests.items()}.items())
         reasons: dict[str, str] = {}
-
-        def encoded() -> Iterator[tuple[str, Features]]:
-            with console.progress("Encoding images", len(missing)) as advance:
-                for digest, result in zip(missing, self.extract(list(missing.values())), strict=True):
-                    advance(1)
-                    if isinstance(result, JaxcapError):
-                        reasons[digest] = str(result)
-                    else:
-                        yield digest, result
-
-        if missing:
-            log.info(f"Encoding {len(missing):,} images; their features are cached in {store.folder}")
-            store.add(encoded())
+        # Each host encodes its share. Where they have a cache in common, that leaves nothing for the second pass.
+        for part in (wanted[jax.process_index() :: jax.process_count()], wanted):
+            if bucket:
+                bucket.pull(exact=False)
+            store.refresh()
+            missing = {digest: path for digest, path in part if digest not in store and digest not in reasons}
+            if missing:
+                log.info(f"Encoding {len(missing):,} images; their features are cached in {store.folder}")
+                store.add(self._encoded(missing, reasons), after_shard=bucket.push if bucket else None)
+            hosts.wait_for_all()
         failures |= {path: reasons[digest] for path, digest in digests.items() if digest in reasons}
         return store, {path: digest for path, digest in digests.items() if path not in failures}, failures
+
+    def _encoded(self, paths: Mapping[str, Path], reasons: dict[str, str]) -> Iterator[tuple[str, Features]]:
+        """Each digest with its features. One that has none goes into `reasons`."""
+        with console.progress("Encoding images", len(paths)) as advance:
+            for digest, result in zip(paths, self.extract(list(paths.values())), strict=True):
+                advance(1)
+                if isinstance(result, JaxcapError):
+                    reasons[digest] = str(result)
+                else:
+                    yield digest, result

@@ -8,6 +8,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxcap.errors import JaxcapError
+
 AXIS = "data"
 WHOLE = PartitionSpec()
 SPLIT = PartitionSpec(AXIS)
@@ -23,6 +25,12 @@ class Devices:
         self.hosts = len({device.process_index for device in ordered})
         self.host = jax.process_index() if self.hosts > 1 else 0
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Devices) and self.mesh == other.mesh
+
+    def __hash__(self) -> int:
+        return hash(self.mesh)
+
     def __str__(self) -> str:
         hosts = f" on {self.hosts} hosts" if self.hosts > 1 else ""
         return f"{self.count} x {self.mesh.devices[0].device_kind}{hosts}"
@@ -32,6 +40,14 @@ class Devices:
         needed = max(1, -(-examples // self.count))
         return self.count * min(most_each, 1 << (needed - 1).bit_length())
 
+    def check_divides(self, batch_size: int) -> None:
+        if batch_size % self.count:
+            nearest = max(round(batch_size / self.count), 1) * self.count
+            raise JaxcapError(
+                f"--train.batch_size={batch_size} cannot be divided among {self.count} devices. "
+                f"Use --train.batch_size={nearest}."
+            )
+
     def share(self, rows: np.ndarray) -> np.ndarray:
         """This host's part of a global batch."""
         return np.split(rows, self.hosts)[self.host]
@@ -39,6 +55,13 @@ class Devices:
     def split(self, share: Any) -> Any:
         """Puts this host's part of a batch on its devices."""
         return jax.make_array_from_process_local_data(NamedSharding(self.mesh, SPLIT), share)
+
+    def split_shapes(self, batch: Any) -> Any:
+        """Marks the shapes of a global batch as split, for compiling ahead of the data."""
+        sharding = NamedSharding(self.mesh, SPLIT)
+        return jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), batch
+        )
 
     def replicate(self, tree: Any) -> Any:
         """A fresh copy on every device, which is therefore safe to donate."""

@@ -1,0 +1,25 @@
+"""Show, Attend and Tell (Xu et al. 2015): soft attention over a grid of CNN features.
+
+Departures from the paper: ResNet-50's 7 x 7 grid, standardised and projected to 512, in place of VGG's 14 x 14;
+a one-layer network for the first state; AdamW with a running mean of the weights; and CIDEr, not BLEU, picks the
+best weights.
+"""
+
+from jaxcap import Config
+from jaxcap.models import ShowAttendTell
+
+
+def experiment() -> Config:
+    return Config(model=ShowAttendTell())
+
+
+GENERATED = {
+    "model": {
+        "width": 128,
+        "embedding_width": 64,
+        "annotation_width": 128,
+        "attention_width": 64,
+        "dropout": 0.1,
+    },
+    "train": {"epochs": 10, "learning_rate": 4e-3, "warmup_steps": 20},
+}

@@ -1,0 +1,191 @@
+"""Every setting of a run. Nothing here imports JAX, so that `--help` is quick."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from jaxcap.errors import JaxcapError
+from jaxcap.settings import dotted, override, setting
+
+LONGEST_SENTENCE = 256
+"""Tokens, END included."""
+Precision = Literal["auto", "bfloat16", "float32"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    image: str | None = setting(None, "a table's column of image names (default: found by its header)")
+    caption: str | None = setting(None, "a table's column of captions (default: found by its header)")
+    group: str | None = setting(None, "a column whose equal values keep images in one split")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularySettings:
+    kind: Literal["word", "subword"] = setting("word", "whole words, or byte-pair pieces")
+    min_count: int | None = setting(
+        None, "rarer words are unknown (default: 5, or 1 with under 2,000 captions)", least=1
+    )
+    size: int | None = setting(None, "the most words (default 30,000) or subwords (default 4,000)", least=1)
+
+    def check(self) -> None:
+        if self.kind == "subword" and self.min_count is not None:
+            raise JaxcapError(
+                "--vocabulary.min_count applies to words only. For subwords use --vocabulary.size."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    epochs: int = setting(12, "passes over the training split", least=1)
+    steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
+    batch_size: int = setting(32, "images in a step, over all devices", least=1)
+    learning_rate: float = setting(1e-3, "Adam's rate after the warm-up", least=0)
+    warmup_steps: int = setting(100, "steps over which the rate rises from zero", least=0)
+    decay: float = setting(0.9, "factor by which the rate falls in each epoch", least=0.01, below=1.001)
+    weight_decay: float = setting(0.0, "AdamW's decay, on matrices only", least=0)
+    clip_norm: float = setting(5.0, "largest norm of the gradient; 0 for no limit", least=0)
+    average: float = setting(
+        0.998,
+        "decay of the running mean of the weights, which is what is scored; 0 for none",
+        least=0,
+        below=1,
+    )
+    metric: Literal["cider", "bleu4", "rouge_l"] = setting(
+        "cider", "validation score that picks the best weights"
+    )
+    patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
+    validate_every: int | None = setting(None, "steps between validations (default: an epoch)", least=1)
+    log_every: int = setting(50, "steps between rows of metrics.jsonl", least=1)
+    checkpoint_every: int = setting(500, "steps between checkpoints, besides those at validations", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining:
+    """The cross-entropy stage that comes before a reward objective. `Training` gives its other settings."""
+
+    epochs: int = setting(12, "epochs of cross-entropy, when there is no --init_from", least=1)
+    learning_rate: float = setting(1e-3, "Adam's rate in that stage", least=0)
+    decay: float = setting(0.9, "factor by which that rate falls in each epoch", least=0.01, below=1.001)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    beam_size: int = setting(3, "1 is greedy", least=1, below=1025)
+    max_length: int | None = setting(
+        None,
+        "the most tokens, the end included (default: enough for 99% of the training captions)",
+        least=1,
+        below=LONGEST_SENTENCE + 1,
+    )
+    length_penalty: float = setting(0.0, "beams are ranked by score / length ** this", least=0, below=10)
+    n_best: int = setting(1, "outputs for each input", least=1, below=1025)
+    sample: bool = setting(False, "draw from the model instead of searching")
+    temperature: float = setting(1.0, "divides the logits when sampling", least=0.001)
+    seed: int = setting(0, "seeds the sampling", least=0)
+    allow_unknown: bool = setting(False, "let <unk> appear in outputs")
+
+    def check(self) -> None:
+        if self.n_best > self.beam_size and not self.sample:
+            raise JaxcapError(
+                f"--decode.n_best={self.n_best} is above --decode.beam_size={self.beam_size}. Widen the beam."
+            )
+        if not self.sample and (self.temperature != 1 or self.seed):
+            raise JaxcapError(
+                "--decode.temperature and --decode.seed apply to sampling: add --decode.sample."
+            )
+        if self.length_penalty and (self.sample or self.beam_size == 1):
+            raise JaxcapError(
+                "--decode.length_penalty ranks beams: use a beam above 1, and no --decode.sample."
+            )
+
+    def check_given(self, flags: Collection[str]) -> None:
+        """Refuses a flag that would change nothing."""
+        if self.sample and self.beam_size > 1 and "decode.beam_size" in flags:
+            raise JaxcapError("--decode.sample uses no beam. Leave out --decode.beam_size.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropy:
+    """Teacher forcing."""
+
+    label_smoothing: float = setting(0.0, "share of each target spread over all words", least=0, below=1)
+    scheduled_sampling: float = setting(
+        0.0, "the chance, once it has risen, that an input word is the model's own sample", least=0, below=1
+    )
+    sampling_epochs: float = setting(5.0, "epochs over which that chance rises from zero", least=0)
+
+
+_REWARD = "cider, bleu4, rouge_l, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfCritical:
+    """Self-critical sequence training (Rennie et al. 2017)."""
+
+    reward: str = setting("cider", _REWARD)
+    samples: int = setting(5, "sentences drawn for each image", least=1, below=1025)
+    baseline: Literal["greedy", "others"] = setting(
+        "greedy", "the greedy sentence's reward, or the mean of the image's other samples"
+    )
+
+    def check(self) -> None:
+        if self.baseline == "others" and self.samples < 2:
+            raise JaxcapError("--objective.baseline=others needs --objective.samples of 2 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixer:
+    """MIXER (Ranzato et al. 2016)."""
+
+    reward: str = setting("cider", _REWARD)
+    words_per_stage: int = setting(3, "tokens that each stage hands from the teacher to the model", least=1)
+    epochs_per_stage: float = setting(1.0, "epochs in each stage of the curriculum", least=0.001)
+    baseline_rate: float = setting(1e-3, "Adam's rate for the learned baseline", least=0)
+
+
+OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """All that decides a run. `jaxcap.experiment` makes one from a name and overrides."""
+
+    name: str = setting("experiment", hidden=True)
+    data: str | None = setting(None, "a caption file, or a folder that holds one (default: generated scenes)")
+    images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
+    workdir: str | None = setting(None, "the run folder (default: runs/<exp>-<data>)")
+    init_from: str | None = setting(None, "a run whose weights, model, encoder, vocabulary and split to take")
+    trust_code: bool = setting(False, "execute the model file that the --init_from run keeps")
+    encoder: str = setting(
+        "timm/resnet50.a1_in1k", "resnet50, resnet18, pixels, a hub name or a safetensors file"
+    )
+    language: str = setting("en", "the captions' language; zh and ja are split by character")
+    encoding: str | None = setting(None, "a table's text encoding (default: UTF-8)")
+    seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
+    split_seed: int = setting(0, "seeds the division of a set that has no splits", least=0)
+    precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")
+    profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
+    model: Any
+    objective: CrossEntropy | SelfCritical | Mixer = CrossEntropy()  # noqa: RUF009
+    columns: Columns = Columns()  # noqa: RUF009
+    vocabulary: VocabularySettings = VocabularySettings()  # noqa: RUF009
+    train: Training = Training()  # noqa: RUF009
+    pretrain: Pretraining = Pretraining()  # noqa: RUF009
+    decode: Decoding = Decoding()  # noqa: RUF009
+
+    def replace(self, overrides: Mapping[str, Any], /) -> "Config":
+        """A copy with settings changed, as in `config.replace({"train.epochs": 3})`."""
+        return override(self, dotted(overrides))
+
+    @property
+    def pretrains(self) -> bool:
+        return not isinstance(self.objective, CrossEntropy) and self.init_from is None
+
+    def check(self) -> None:
+        """Refuses settings that contradict each other."""
+        self.vocabulary.check()
+        self.decode.check()
+        if isinstance(self.objective, SelfCritical):
+            self.objective.check()
+        if self.data is None and (self.images or self.encoding or self.columns != Columns()):
+            raise JaxcapError("--images, --encoding and --columns.* describe your own data: add --data.")

@@ -1,0 +1,74 @@
+"""One global plan of batches, made from the seed, the epoch and the lengths, and so the same on any devices."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from jaxcap.tokens import PAD
+
+EMPTY = -1
+"""The index of a place that only fills a batch or a row."""
+_MOST_BUCKETS = 4
+_ROWS_PER_BUCKET = 2000
+"""Each bucket is a compilation, which a small set would not repay."""
+
+
+class Ragged:
+    """Lists of unequal length, stored end to end, so that one long list costs the others nothing."""
+
+    def __init__(self, lists: Sequence[Sequence[int]], fill: int = PAD) -> None:
+        # The last entry, which EMPTY indexes, is an empty list.
+        self.lengths = np.array([*map(len, lists), 0])
+        self._starts = np.cumsum(self.lengths) - self.lengths
+        self._values = np.fromiter(itertools.chain(*lists, [fill]), np.int32)
+
+    def padded(self, indices: Int[np.ndarray, "*lists"], length: int) -> Int[np.ndarray, "*lists length"]:
+        places = np.arange(length)
+        is_held = places < self.lengths[indices][..., None]
+        return self._values[np.where(is_held, self._starts[indices][..., None] + places, -1)]
+
+
+class Plan:
+    """Each epoch holds every row once. Rows of like length share a batch, and the last batch is filled up."""
+
+    def __init__(self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int) -> None:
+        self.batch_size, self.seed = batch_size, seed
+        self.bounds = bucket_bounds(lengths, min(_MOST_BUCKETS, 1 + len(lengths) // _ROWS_PER_BUCKET))
+        self._buckets = np.searchsorted(self.bounds, lengths)
+        self.steps_per_epoch = -(-len(lengths) // batch_size)
+        self._epoch = functools.lru_cache(2)(self._shuffled)
+
+    def batch(self, step: int) -> tuple[Int[np.ndarray, " batch"], int]:
+        """A step's rows, and the length to which they are padded."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        rows = self._epoch(epoch)[place]
+        return rows, self.bounds[self._buckets[rows[rows != EMPTY]].max()]
+
+    def _shuffled(self, epoch: int) -> Int[np.ndarray, "steps batch"]:
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(len(self._buckets))
+        # Longest first: the batch that is not full then holds cheap rows.
+        order = order[np.argsort(-self._buckets[order], kind="stable")]
+        batches = np.pad(order, (0, -len(order) % self.batch_size), constant_values=EMPTY)
+        return random.permutation(batches.reshape(-1, self.batch_size))
+
+
+def bucket_bounds(lengths: Int[np.ndarray, " rows"], most: int) -> list[int]:
+    """The lengths, `most` at most, to round up to so that the least padding is left."""
+    distinct, counts = np.unique(lengths, return_counts=True)
+    below = np.concatenate([[0], np.cumsum(counts)])
+
+    @functools.cache
+    def cheapest(end: int, buckets: int) -> tuple[int, tuple[int, ...]]:
+        """The cost and bounds that cover the first `end` distinct lengths."""
+        bound = int(distinct[end - 1])
+        options = [(bound * int(below[end]), (bound,))]
+        for start in range(1, end) if buckets > 1 else ():
+            cost, bounds = cheapest(start, buckets - 1)
+            options.append((cost + bound * int(below[end] - below[start]), (*bounds, bound)))  # type: ignore[arg-type]
+        return min(options)
+
+    return list(cheapest(len(distinct), most)[1])

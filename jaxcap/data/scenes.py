@@ -1,0 +1,86 @@
+"""Generated data for captioning: two drawn shapes on a grid, and captions that say how they lie."""
+
+import csv
+import itertools
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+from PIL import Image, ImageDraw
+
+from jaxcap.files import cache_folder, write_json, writing, written_whole
+
+SCENES, GRID, CELL = 2400, 4, 32
+COLOURS = {
+    "red": "#e6342e", "green": "#2eb84b", "blue": "#2f6bed", "yellow": "#f5d327", "purple": "#9b3fd1", "white": "#f4f4f4"
+}  # fmt: skip
+SHAPES = ("circle", "square", "triangle", "cross")
+BACKGROUND = "#15171c"
+
+
+class Thing(NamedTuple):
+    colour: str
+    shape: str
+    row: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"a {self.colour} {self.shape}"
+
+
+def scenes_folder() -> Path:
+    """Draws the scenes on first use. `objects.json` there says what is where in each."""
+    folder = cache_folder() / "scenes-1"
+    with writing(folder), FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with written_whole(folder) as scratch:
+                _write_scenes(scratch)
+    return folder
+
+
+def _write_scenes(folder: Path) -> None:
+    kinds = list(itertools.product(COLOURS, SHAPES))
+    cells = itertools.combinations(itertools.product(range(GRID), repeat=2), 2)
+    in_line = [(first, second) for first, second in cells if first[0] == second[0] or first[1] == second[1]]
+    # Drawn without replacement, so that no test scene is also a training scene.
+    chosen = random.Random(0).sample(
+        list(itertools.product(itertools.permutations(kinds, 2), in_line)), SCENES
+    )
+    scenes = {
+        f"{number:04}.png": [Thing(*kind, *cell) for kind, cell in zip(*scene, strict=True)]
+        for number, scene in enumerate(chosen)
+    }
+    (folder / "images").mkdir(parents=True)
+    for name, things in scenes.items():
+        _draw(things).save(folder / "images" / name, compress_level=1)
+    with (folder / "captions.csv").open("w", newline="") as file:
+        rows = [(f"images/{name}", text) for name, things in scenes.items() for text in _describe(*things)]
+        csv.writer(file).writerows([("image", "caption"), *rows])
+    write_json(
+        folder / "objects.json", {name: [t._asdict() for t in things] for name, things in scenes.items()}
+    )
+
+
+def _describe(first: Thing, second: Thing) -> list[str]:
+    before, after = ("left of", "right of") if first.row == second.row else ("above", "below")
+    return [f"{first} is {before} {second}", f"{second} is {after} {first}"]
+
+
+def _draw(things: list[Thing]) -> Image.Image:
+    image = Image.new("RGB", (GRID * CELL, GRID * CELL), BACKGROUND)
+    pen = ImageDraw.Draw(image)
+    for thing in things:
+        x, y, reach = (thing.column + 0.5) * CELL, (thing.row + 0.5) * CELL, 0.4 * CELL
+        left, top, right, bottom = x - reach, y - reach, x + reach, y + reach
+        colour = COLOURS[thing.colour]
+        if thing.shape == "circle":
+            pen.ellipse((left, top, right, bottom), colour)
+        elif thing.shape == "square":
+            pen.rectangle((left, top, right, bottom), colour)
+        elif thing.shape == "triangle":
+            pen.polygon([(x, top), (right, bottom), (left, bottom)], colour)
+        else:
+            pen.line((left, y, right, y), colour, CELL // 4)
+            pen.line((x, top, x, bottom), colour, CELL // 4)
+    return image

@@ -1,0 +1,99 @@
+"""Beam search, written for one source and vmapped."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxcap.decoding.rollout import Advance, ban
+from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
+
+
+class Beams(NamedTuple):
+    tokens: Int[Array, "*sources beams time"]
+    scores: Float[Array, "*sources beams"]
+    """Summed log-probabilities; minus infinity marks an empty place."""
+
+
+class _Search(NamedTuple):
+    time: Int[Array, ""]
+    state: Any
+    live: Beams
+    ended: Beams
+
+
+def beam_search(
+    advance: Advance,
+    memory: Any,
+    state: Any,
+    *,
+    beam_size: int,
+    max_length: int,
+    n_best: int = 1,
+    length_penalty: float = 0,
+    banned: Sequence[int] = (),
+) -> Beams:
+    """Each source's `n_best` sentences, by `score / length ** length_penalty`.
+
+    `state` has one entry for each source. Each step keeps the `beam_size` likeliest extensions and sets aside
+    those that end, so a beam of 1 is greedy. Unfinished sentences fill any places that ended ones do not.
+    """
+
+    def rank(beams: Beams) -> Float[Array, " beams"]:
+        return beams.scores / jnp.maximum((beams.tokens != PAD).sum(-1), 1) ** length_penalty
+
+    def can_improve(search: _Search) -> Bool[Array, ""]:
+        # A score can only fall, so the most that a live beam can hope for is to keep it to the full length.
+        hope = search.live.scores.max() / max_length**length_penalty
+        return (search.time < max_length) & (hope > rank(search.ended)[-1])
+
+    def search_one(memory: Any, state: Any) -> Beams:
+        memory = jax.tree.map(lambda leaf: leaf[None], memory)
+
+        def extend(search: _Search) -> _Search:
+            time, state, live, ended = search
+            previous = jnp.where(time == 0, START, live.tokens[:, time - 1])
+            state, (logits,) = advance(memory, state, previous[None], time)
+            # Only a beam's own best words can be among the best of all, so the rest are never touched again.
+            best_logits, best_words = lax.top_k(ban(logits, banned), min(beam_size, logits.shape[-1]))
+            totals = live.scores[:, None] + best_logits - jax.nn.logsumexp(logits, -1, keepdims=True)
+            totals = jnp.where(best_logits > IMPOSSIBLE / 2, totals, -jnp.inf)
+            scores, picks = lax.top_k(totals.ravel(), beam_size)
+            parents, words = picks // best_words.shape[-1], best_words.ravel()[picks]
+            tokens = live.tokens[parents].at[:, time].set(words)
+            ended = _joined(ended, Beams(tokens, jnp.where(words == END, scores, -jnp.inf)))
+            return _Search(
+                time + 1,
+                jax.tree.map(lambda leaf: leaf[:, parents], state),
+                Beams(tokens, jnp.where(words == END, -jnp.inf, scores)),
+                _best(ended, rank(ended), n_best),
+            )
+
+        state = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (1, beam_size, *leaf.shape)), state)
+        live = _empty(beam_size, max_length)
+        first = _Search(
+            jnp.int32(0), state, live._replace(scores=live.scores.at[0].set(0)), _empty(n_best, max_length)
+        )
+        _, _, live, ended = lax.while_loop(can_improve, extend, first)
+        both = _joined(ended, live)  # each is in order already
+        return _best(
+            both, jnp.where(both.scores > -jnp.inf, -jnp.arange(n_best + beam_size), -jnp.inf), n_best
+        )
+
+    return jax.vmap(search_one)(memory, state)
+
+
+def _empty(count: int, max_length: int) -> Beams:
+    return Beams(jnp.full((count, max_length), PAD, jnp.int32), jnp.full(count, -jnp.inf, jnp.float32))
+
+
+def _joined(first: Beams, second: Beams) -> Beams:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), first, second)
+
+
+def _best(beams: Beams, merit: Float[Array, " beams"], count: int) -> Beams:
+    _, picks = lax.top_k(merit, count)
+    return Beams(beams.tokens[picks], beams.scores[picks])

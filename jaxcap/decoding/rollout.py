@@ -1,0 +1,106 @@
+"""One loop for greedy decoding, sampling and forced prefixes. They differ only in who chooses each token."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from jaxcap.nn import noise
+from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
+
+Logits = Float[Array, "sources sentences vocabulary"]
+Tokens = Int[Array, "sources sentences"]
+Advance = Callable[[Any, Any, Tokens, Int[Array, ""]], tuple[Any, Logits]]
+"""From the memory, a state, the previous tokens and the time, to the next state and logits."""
+Chooser = Callable[[Logits, Int[Array, ""]], Tokens]
+
+_BLOCK = 128
+
+
+def rollout(
+    advance: Advance, memory: Any, state: Any, choose: Chooser, max_length: int
+) -> tuple[Int[Array, "time sources sentences"], Float[Array, "sources sentences"]]:
+    """Sentences, padded after END, and their log-probabilities. It stops once all have ended."""
+    memory, state = lax.stop_gradient((memory, state))
+    shape = jax.tree.leaves(state)[0].shape[:2]
+
+    def has_ended(previous: Tokens) -> Bool[Array, "sources sentences"]:
+        return (previous == END) | (previous == PAD)
+
+    def extend(carry: tuple) -> tuple:
+        time, previous, state, tokens, scores = carry
+        state, logits = advance(memory, state, previous, time)
+        chosen = jnp.where(has_ended(previous), PAD, choose(logits, time))
+        gain = jnp.take_along_axis(logits, chosen[..., None], -1)[..., 0] - jax.nn.logsumexp(logits, -1)
+        return (
+            time + 1,
+            chosen,
+            state,
+            tokens.at[time].set(chosen),
+            scores + jnp.where(chosen == PAD, 0, gain),
+        )
+
+    first = (
+        0,
+        jnp.full(shape, START, jnp.int32),
+        state,
+        jnp.full((max_length, *shape), PAD, jnp.int32),
+        jnp.zeros(shape),
+    )
+    *_, tokens, scores = lax.while_loop(
+        lambda carry: (carry[0] < max_length) & ~has_ended(carry[1]).all(), extend, first
+    )
+    return tokens, scores
+
+
+def ban(logits: Float[Array, "*rows vocabulary"], banned: Sequence[int]) -> Float[Array, "*rows vocabulary"]:
+    is_banned = jnp.isin(jnp.arange(logits.shape[-1]), jnp.array(banned, jnp.int32))
+    return jnp.where(is_banned, IMPOSSIBLE, logits) if banned else logits
+
+
+def greedy(banned: Sequence[int] = ()) -> Chooser:
+    return lambda logits, time: jnp.argmax(ban(logits, banned), -1)
+
+
+def sampled(
+    seeds: UInt32[Array, "sources sentences"], temperature: float = 1, banned: Sequence[int] = ()
+) -> Chooser:
+    """Inverts the distribution function twice, over blocks of words and within one, so no long sum runs."""
+
+    def choose(logits: Logits, time: Int[Array, ""]) -> Tokens:
+        draws = noise.uniform(noise.derive(seeds, time), "token", (2,))
+        logits = ban(logits, banned)
+        weights = jnp.exp((logits - logits.max(-1, keepdims=True)) / temperature)
+        weights = jnp.pad(weights, ((0, 0), (0, 0), (0, -logits.shape[-1] % _BLOCK)))
+        blocks = weights.reshape(*seeds.shape, -1, _BLOCK)
+        block = _invert(blocks.sum(-1), draws[..., 0])
+        within = jnp.take_along_axis(blocks, block[..., None, None], -2)[..., 0, :]
+        return block * _BLOCK + _invert(within, draws[..., 1])
+
+    return choose
+
+
+def forced(
+    tokens: Int[Array, "time sources sentences"],
+    mask: Bool[Array, "time sources sentences"],
+    otherwise: Chooser,
+) -> Chooser:
+    return lambda logits, time: jnp.where(mask[time], tokens[time], otherwise(logits, time))
+
+
+def side_by_side(first: Chooser, count: int, rest: Chooser) -> Chooser:
+    """One chooser for each source's first `count` sentences, and another for the others."""
+    return lambda logits, time: jnp.concatenate(
+        [first(logits[:, :count], time), rest(logits[:, count:], time)], 1
+    )
+
+
+def _invert(weights: Float[Array, "*rows choices"], draw: Float[Array, "*rows"]) -> Int[Array, "*rows"]:
+    # The last choice that starts at or before the draw: rounding can then never pick one of no weight.
+    ends = jnp.cumsum(weights, -1)
+    is_reached = (ends - weights <= draw[..., None] * ends[..., -1:]) & (weights > 0)
+    reached = jnp.where(is_reached, jnp.arange(weights.shape[-1]), -1).max(-1)
+    return jnp.where(reached >= 0, reached, jnp.argmax(weights, -1))

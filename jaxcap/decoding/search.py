@@ -1,0 +1,48 @@
+"""Decoding as the `--decode` settings ask."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from jaxcap.config import Decoding
+from jaxcap.decoding.beam import Beams, beam_search
+from jaxcap.decoding.rollout import Advance, greedy, rollout, sampled
+from jaxcap.nn import noise
+from jaxcap.nn.bound import repeat_state
+from jaxcap.tokens import UNKNOWN
+
+
+def banned_tokens(settings: Decoding) -> tuple[int, ...]:
+    return () if settings.allow_unknown else (UNKNOWN,)
+
+
+def search(
+    advance: Advance, memory: Any, state: Any, positions: Int[Array, " sources"], settings: Decoding
+) -> Beams:
+    """`positions` numbers the sources among all the inputs, and seeds their samples."""
+    assert settings.max_length is not None
+    banned = banned_tokens(settings)
+    if settings.sample:
+        seeds = noise.for_sentences(
+            noise.draw_seeds(jax.random.key(settings.seed), positions), settings.n_best
+        )
+        choose = sampled(seeds, settings.temperature, banned)
+    elif settings.beam_size == 1:
+        choose = greedy(banned)
+    else:
+        return beam_search(
+            advance,
+            memory,
+            state,
+            beam_size=settings.beam_size,
+            max_length=settings.max_length,
+            n_best=settings.n_best,
+            length_penalty=settings.length_penalty,
+            banned=banned,
+        )
+    tokens, scores = rollout(
+        advance, memory, repeat_state(state, settings.n_best), choose, settings.max_length
+    )
+    return Beams(jnp.moveaxis(tokens, 0, -1), scores)

@@ -1,0 +1,80 @@
+"""Att2in and Att2all (Rennie et al. 2017): maxout LSTMs that attend with their previous state."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxcap.settings import setting
+from jaxcap.nn.attention import Attention, Memory
+from jaxcap.nn.cells import LSTMState, maxout_lstm
+from jaxcap.nn.decoder import Decoder, Readout
+from jaxcap.nn.linear import Linear
+
+Output = tuple[Float[Array, "*rows width"], Float[Array, "*rows width"], Float[Array, "*rows positions"]]
+"""The hidden state, the context and the attention."""
+
+
+class Att2in(Decoder):
+    """The context feeds the cell's candidate only."""
+
+    width: int = setting(512, "LSTM units, and the width to which features are projected", least=1)
+    embedding_width: int = setting(512, "width of the word embeddings", least=1)
+    attention_width: int = setting(512, "hidden units of the attention", least=1)
+
+    def setup(self) -> None:
+        self.to_regions = Linear(self.width)
+        self.attention = Attention(self.attention_width)
+        self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
+        self.from_word = Linear(5 * self.width)
+        self.from_hidden = Linear(5 * self.width + self.attention_width, use_bias=False)
+        self.from_context = Linear(self.parts_fed() * self.width, use_bias=False)
+        self.to_words = Linear(self.vocabulary_size)
+
+    def parts_fed(self) -> int:
+        """How many of the cell's five inputs, counted from the last, read the context."""
+        return 2
+
+    def encode(
+        self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
+    ) -> tuple[Memory, LSTMState]:
+        regions = self.drop(nn.relu(self.to_regions(source)), "regions")
+        blank = jnp.zeros((len(source), self.width))
+        return self.attention.remember(regions, mask), LSTMState(blank, blank)
+
+    def embed(
+        self, tokens: Int[Array, "time sources sentences"]
+    ) -> Float[Array, "time sources sentences gates"]:
+        # Scaled to unit variance, like the other inputs of the gates.
+        return self.from_word(self.drop(self.embedding(tokens) * self.embedding_width**0.5, "word"))
+
+    def step(
+        self, memory: Memory, state: LSTMState, x: Float[Array, "sources sentences gates"]
+    ) -> tuple[LSTMState, Output]:
+        gates, query = jnp.split(self.from_hidden(state.hidden), [5 * self.width], axis=-1)
+        context, weights = self.attention(memory, query)
+        unfed = (5 - self.parts_fed()) * self.width
+        seen = jnp.pad(self.from_context(context), ((0, 0), (0, 0), (unfed, 0)))
+        state = maxout_lstm(gates + x + seen, state.cell)
+        return state, (state.hidden, context, weights)
+
+    def readout(self, memory: Memory, outputs: Output) -> Readout:
+        hidden, _, weights = outputs
+        return Readout(self.drop(hidden, "output"), weights)
+
+    def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
+        return self.to_words(features)
+
+
+class Att2all(Att2in):
+    """The context feeds the gates and the output as well."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.context_to_output = Linear(self.width, use_bias=False)
+
+    def parts_fed(self) -> int:
+        return 5
+
+    def readout(self, memory: Memory, outputs: Output) -> Readout:
+        hidden, context, weights = outputs
+        return Readout(self.drop(hidden + self.context_to_output(context), "output"), weights)

@@ -1,0 +1,71 @@
+"""Show, Attend and Tell (Xu et al. 2015), with soft attention."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxcap.settings import setting
+from jaxcap.nn.attention import Attention, Memory, masked_mean
+from jaxcap.nn.cells import LSTMState, lstm
+from jaxcap.nn.decoder import Decoder, Readout
+from jaxcap.nn.linear import Linear
+
+Word = tuple[Float[Array, "*rows embedding"], Float[Array, "*rows gates"]]
+"""A word's embedding, and what it adds to the gates."""
+Output = tuple[Float[Array, "*rows embedding"], Array, Array, Float[Array, "*rows positions"]]
+"""The previous word's embedding, the hidden state, the context and the attention."""
+
+
+class ShowAttendTell(Decoder):
+    width: int = setting(512, "LSTM units", least=1)
+    embedding_width: int = setting(256, "width of the word embeddings and the deep output", least=1)
+    annotation_width: int = setting(512, "width to which the encoder's features are projected", least=1)
+    attention_width: int = setting(256, "hidden units of the attention", least=1)
+    coverage: float = setting(0.05, "weight of the doubly stochastic penalty", least=0)
+
+    def setup(self) -> None:
+        self.to_annotations = Linear(self.annotation_width)
+        self.to_first_state = Linear(2 * self.width)
+        self.attention = Attention(self.attention_width)
+        self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
+        self.from_word = Linear(4 * self.width)
+        self.from_hidden = Linear(4 * self.width + self.attention_width, use_bias=False)
+        self.from_context = Linear(4 * self.width, use_bias=False)
+        self.context_gate = Linear(1)
+        self.deep_output = Linear(self.embedding_width)
+        self.to_words = Linear(self.vocabulary_size)
+
+    def encode(
+        self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
+    ) -> tuple[Memory, LSTMState]:
+        annotations = self.drop(nn.relu(self.to_annotations(source)), "annotations")
+        first = jnp.tanh(self.to_first_state(masked_mean(annotations, mask)))
+        return self.attention.remember(annotations, mask), LSTMState(*jnp.split(first, 2, axis=-1))
+
+    def embed(self, tokens: Int[Array, "time sources sentences"]) -> Word:
+        # Scaled to unit variance, like the other inputs of the gates.
+        embedded = self.drop(self.embedding(tokens) * self.embedding_width**0.5, "word")
+        return embedded, self.from_word(embedded)
+
+    def step(self, memory: Memory, state: LSTMState, x: Word) -> tuple[LSTMState, Output]:
+        embedded, word_gates = x
+        gates, query = jnp.split(self.from_hidden(state.hidden), [4 * self.width], axis=-1)
+        context, weights = self.attention(memory, query)
+        context *= nn.sigmoid(self.context_gate(state.hidden))
+        state = lstm(gates + word_gates + self.from_context(context), state.cell)
+        return state, (embedded, state.hidden, context, weights)
+
+    def readout(self, memory: Memory, outputs: Output) -> Readout:
+        embedded, hidden, context, weights = outputs
+        seen = self.drop(jnp.concatenate([hidden, context], axis=-1), "hidden")
+        return Readout(self.drop(embedded + self.deep_output(seen), "output"), weights, extras=memory.mask)
+
+    def logits(self, features: Float[Array, "tokens embedding"]) -> Float[Array, "tokens vocabulary"]:
+        return self.to_words(features)
+
+    def penalty(
+        self, readout: Readout, mask: Bool[Array, "time sources sentences"]
+    ) -> Float[Array, "sources sentences"]:
+        """Asks each position to get one unit of attention over the whole sentence."""
+        received = (mask[..., None] * readout.attention).sum(0)
+        return self.coverage * (readout.extras[:, None] * (1 - received) ** 2).sum(-1)

@@ -1,0 +1,54 @@
+"""Random numbers as a hash of a seed and a counter.
+
+Each sentence has its own seed, so what it draws depends on neither its batch nor its device, and a sampled
+sentence can be scored again under the same dropout. It is also far cheaper than JAX's own generator.
+"""
+
+import math
+import zlib
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+
+QUIET = 0
+"""The seed of a sentence that gets no dropout."""
+_GOLDEN_RATIO = 0x9E3779B9
+
+
+def draw_seeds(key: PRNGKeyArray, positions: Int[Array, " sources"]) -> UInt32[Array, " sources"]:
+    """A seed for each position in the global batch."""
+    return derive(jax.random.bits(key) | 1, positions)
+
+
+def derive(seeds: UInt32[Array, "..."], counter: Int[Array, "..."] | int) -> UInt32[Array, "..."]:
+    """Independent seeds, one for each value of the counter. The two broadcast, and `QUIET` stays so."""
+    return jnp.where(seeds == QUIET, seeds, _hash(seeds, counter) | 1)
+
+
+def for_sentences(seeds: UInt32[Array, " sources"], count: int) -> UInt32[Array, "sources sentences"]:
+    return derive(seeds[:, None], jnp.arange(count))
+
+
+def uniform(seeds: UInt32[Array, "*rows"], site: str, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+    """Draws from [0, 1). Different sites draw independently."""
+    streams = _hash(seeds, zlib.crc32(site.encode()) >> 1).reshape(*seeds.shape, *(1,) * len(shape))
+    bits = _hash(streams, jnp.arange(math.prod(shape)).reshape(shape))
+    return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
+
+
+def dropout(
+    x: Float[Array, "*rows width"], rate: float, seeds: UInt32[Array, "..."], site: str
+) -> Float[Array, "*rows width"]:
+    """`seeds` has the leading axes of `x`."""
+    trailing = x.shape[seeds.ndim :]
+    rates = jnp.where(seeds == QUIET, 0.0, rate).reshape(*seeds.shape, *(1,) * len(trailing))
+    return jnp.where(uniform(seeds, site, trailing) >= rates, x * (1 / (1 - rates)), 0)
+
+
+def _hash(seeds: UInt32[Array, "..."], counter: Int[Array, "..."] | int) -> UInt32[Array, "..."]:
+    """A Weyl sequence put through MurmurHash3's finaliser."""
+    bits = seeds + (jnp.asarray(counter).astype(jnp.uint32) + 1) * jnp.uint32(_GOLDEN_RATIO)
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)

@@ -1,0 +1,65 @@
+"""Matrix products with bfloat16 operands and float32 sums. Everything around them stays float32."""
+
+import contextlib
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+
+@functools.cache
+def has_bfloat16() -> bool:
+    """A CPU without the instructions emulates bfloat16, more slowly than it multiplies float32."""
+    cpu = Path("/proc/cpuinfo")
+    return jax.default_backend() != "cpu" or (cpu.exists() and "avx512_bf16" in cpu.read_text())
+
+
+def resolve_precision(precision: str) -> str:
+    return precision if precision != "auto" else "bfloat16" if has_bfloat16() else "float32"
+
+
+def use_precision(precision: str) -> contextlib.AbstractContextManager[Any]:
+    """Applies to what is traced inside. It rides on JAX's own setting, which keys JAX's caches."""
+    return jax.default_matmul_precision(resolve_precision(precision))
+
+
+def operand(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    low = jax.default_matmul_precision.value == "bfloat16"
+    return x.astype(jnp.bfloat16 if low else jnp.float32)
+
+
+@jax.custom_vjp
+def product(
+    x: Float[Array, "*rows inputs"], matrix: Float[Array, "inputs outputs"]
+) -> Float[Array, "*rows outputs"]:
+    """`x @ matrix`. JAX's own gradient would multiply in float32, since the cotangent has that type."""
+    return multiply(x, matrix)
+
+
+def multiply(x: Float[Array, "*rows a"], matrix: Float[Array, "a b"]) -> Float[Array, "*rows b"]:
+    rows = operand(x).reshape(-1, x.shape[-1])
+    return jnp.dot(rows, operand(matrix), preferred_element_type=jnp.float32).reshape(*x.shape[:-1], -1)
+
+
+def matrix_gradient(
+    x: Float[Array, "*rows inputs"], cotangent: Float[Array, "*rows outputs"]
+) -> Float[Array, "inputs outputs"]:
+    # XLA's quick CPU kernels want the left operand row by row; the barrier keeps the transpose a real one.
+    columns = lax.optimization_barrier(operand(x).reshape(-1, x.shape[-1]).T)
+    return multiply(columns, cotangent.reshape(-1, cotangent.shape[-1]))
+
+
+def _product_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
+    return multiply(x, matrix), (operand(x), operand(matrix))
+
+
+def _product_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, matrix = saved
+    return multiply(cotangent, matrix.T), matrix_gradient(x, cotangent)
+
+
+product.defvjp(_product_forward, _product_backward)

@@ -1,0 +1,38 @@
+"""Teacher forcing, with scheduled sampling (Bengio et al. 2015) as an option."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, UInt32
+
+from jaxcap.config import CrossEntropy
+from jaxcap.decoding.rollout import forced, rollout, sampled
+from jaxcap.nn import noise
+from jaxcap.nn.bound import Bound, repeat_state
+from jaxcap.objectives.likelihood import Tallies, weighted_cross_entropy
+from jaxcap.tokens import END, PAD
+
+
+def cross_entropy(
+    settings: CrossEntropy,
+    model: Bound,
+    source: Float[Array, "sources positions channels"],
+    targets: Int[Array, "time sources sentences"],
+    seeds: UInt32[Array, " sources"],
+    epoch: Float[Array, ""],
+) -> Tallies:
+    """The loss of each token, the model's penalty included."""
+    memory, state = model.encode(source, seeds)
+    steps, _, count = targets.shape
+    seeds = noise.for_sentences(seeds, count)
+    real = targets != PAD
+    inputs = targets
+    if settings.scheduled_sampling:
+        risen = jnp.minimum(epoch / settings.sampling_epochs, 1) if settings.sampling_epochs else 1
+        draws = jnp.moveaxis(noise.uniform(seeds, "schedule", (steps,)), -1, 0)
+        # Only words are replaced, and only by words, so that each sentence keeps its length.
+        taught = (draws >= risen * settings.scheduled_sampling) | ~real | (targets == END)
+        choose = forced(targets, taught, sampled(seeds, banned=(END,)))
+        inputs, _ = rollout(model.stepper(seeds), memory, repeat_state(state, count), choose, steps)
+    readout = model.teacher_force(memory, state, inputs, seeds)
+    loss = weighted_cross_entropy(model.logits, readout.features, targets, real, settings.label_smoothing)
+    penalty = jnp.where(real.any(0), model.penalty(readout, real), 0).sum()
+    return {"loss": (loss + penalty, real.sum())}

@@ -1,0 +1,90 @@
+"""The weighted log-likelihood that every objective minimises, with padding kept out of the vocabulary layer."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxcap.tokens import IMPOSSIBLE
+
+Tallies = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
+"""Each measure as a sum and a count, so that devices and steps add up exactly. "loss" is what is minimised."""
+
+_FULLNESS = (0.4, 0.5, 0.6, 0.67, 0.74, 0.82)
+"""Shapes are static, so the real tokens go into the smallest of these shares of all positions that holds them."""
+_SMALLEST_SAVING = 1 << 18
+"""Logits. A further shape that spares fewer is not worth compiling."""
+
+
+def weighted_cross_entropy(
+    logits_of: Callable[[Float[Array, "tokens width"]], Float[Array, "tokens vocabulary"]],
+    features: Float[Array, "*positions width"],
+    targets: Int[Array, "*positions"],
+    weights: Float[Array, "*positions"],
+    smoothing: float = 0,
+) -> Float[Array, ""]:
+    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing, and `weights` gets no gradient."""
+    features = features.reshape(targets.size, -1)
+    sizes = _capacities(targets.size, jax.eval_shape(logits_of, features).shape[-1])
+    # Each shape's function, with the weights that it closes over made arguments: they are the same for all.
+    converted = [jax.closure_convert(logits_of, jnp.zeros((size, features.shape[-1]))) for size in sizes]
+    branches = [
+        functools.partial(_packed_loss, project, size, smoothing)
+        for (project, _), size in zip(converted, sizes, strict=True)
+    ]
+
+    # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
+    def forward(features: Array, params: Any, targets: Array, weights: Array) -> tuple[Array, Any]:
+        smallest = (jnp.count_nonzero(weights) > jnp.array(sizes)).sum()
+        return lax.switch(smallest, branches, features, params, targets, weights)
+
+    def backward(gradients: Any, cotangent: Array) -> tuple:
+        return *jax.tree.map(lambda gradient: cotangent * gradient, gradients), None, None
+
+    loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
+    loss.defvjp(forward, backward)
+    return loss(
+        features, converted[0][1], targets.ravel(), lax.stop_gradient(weights.ravel().astype(jnp.float32))
+    )
+
+
+def _capacities(positions: int, words: int) -> list[int]:
+    sizes = [positions]
+    for share in reversed(_FULLNESS):
+        size = -(-int(share * positions) // 8) * 8
+        if size and (sizes[0] - size) * words >= _SMALLEST_SAVING:
+            sizes.insert(0, size)
+    return sizes
+
+
+def _packed_loss(
+    project: Callable[..., Float[Array, "size vocabulary"]],
+    size: int,
+    smoothing: float,
+    features: Float[Array, "positions width"],
+    params: Any,
+    targets: Int[Array, " positions"],
+    weights: Float[Array, " positions"],
+) -> tuple[Float[Array, ""], Any]:
+    """The loss, and its gradients for `features` and `params`."""
+    (rows,) = jnp.nonzero(weights, size=size, fill_value=len(weights))
+
+    def packed(array: Array) -> Array:
+        return array.at[rows].get(mode="fill", fill_value=0)
+
+    logits, pull_back = jax.vjp(lambda features, params: project(packed(features), *params), features, params)
+    targets, weights = packed(targets)[:, None], packed(weights)[:, None]
+    normaliser = jax.nn.logsumexp(logits, -1, keepdims=True)
+    wanted = (1 - smoothing) * (jnp.arange(logits.shape[-1]) == targets)
+    expected = (1 - smoothing) * jnp.take_along_axis(logits, targets, -1)
+    if smoothing:
+        possible = logits[:1] > IMPOSSIBLE / 2
+        spread = smoothing * possible / possible.sum()
+        wanted += spread
+        expected += (spread * logits).sum(-1, keepdims=True)
+    loss = (weights * (normaliser - expected)).sum()
+    return loss, pull_back(weights * (jnp.exp(logits - normaliser) - wanted))

@@ -1,0 +1,132 @@
+"""Folders in buckets, such as `gs://`, used through copies on the local disk."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from jaxcap.errors import JaxcapError
+from jaxcap.files import PARTIAL, cache_folder, is_remote, read_json, remove, write_json
+
+_FILES_AT_ONCE = 256
+_VERSION_KEYS = ("size", "generation", "etag", "ETag", "mtime", "created")
+
+
+class Mirror:
+    """A remote folder and its local copy. A ledger notes which files are the same at both ends."""
+
+    def __init__(self, address: str, folder: Path | None = None, *, purpose: str = "read") -> None:
+        """Each purpose has a copy of its own, so that a reader never undoes what a writer has yet to send."""
+        import fsspec
+
+        self.address = address.rstrip("/")
+        home = cache_folder() / "remote" / purpose / hashlib.sha256(self.address.encode()).hexdigest()[:32]
+        self.folder = folder or home / "copy" / self.address.rpartition("/")[2]
+        self._ledger = home / "ledger.json"
+        self._lock = FileLock(home / "lock")
+        with self._explained():
+            self._system, self._root = fsspec.url_to_fs(self.address)
+
+    def pull(self, *, exact: bool, depth: int | None = None) -> None:
+        """Fetches what is new or changed. If `exact`, local files that the bucket lacks are deleted."""
+        with self._explained():
+            remote, local, ledger = self._remote_versions(depth), self._local_versions(), self._read_ledger()
+            stale = [name for name in remote if ledger.get(name) != [remote[name], local.get(name)]]
+            for start in range(0, len(stale), _FILES_AT_ONCE):
+                self._fetch(stale[start : start + _FILES_AT_ONCE])
+            for name in local.keys() - remote.keys() if exact and not depth else ():
+                remove(self.folder / name)
+            local = self._local_versions()
+            write_json(self._ledger, {name: [version, local[name]] for name, version in remote.items()})
+
+    def push(self, *, last: Sequence[str] = ()) -> None:
+        """Sends what is new or changed, then the `last` files, which commit it, then deletes what has gone."""
+        with self._explained():
+            local, ledger = self._local_versions(), self._read_ledger()
+            changed = [name for name in local if ledger.get(name, [None, None])[1] != local[name]]
+            # A feature shard's index sorts after its array, as it must be written.
+            for name in sorted(
+                changed, key=lambda name: (last.index(name) if name in last else -1, name.endswith(".json"))
+            ):
+                self._system.makedirs(f"{self._root}/{name}".rpartition("/")[0], exist_ok=True)
+                self._system.put_file(str(self.folder / name), f"{self._root}/{name}")
+            for name in ledger.keys() - local.keys():
+                with contextlib.suppress(FileNotFoundError):
+                    self._system.rm_file(f"{self._root}/{name}")
+            remote = self._remote_versions(None)
+            write_json(self._ledger, {name: [remote.get(name), version] for name, version in local.items()})
+
+    def is_file(self) -> bool:
+        with self._explained():
+            return self._system.isfile(self._root)
+
+    def _fetch(self, names: Sequence[str]) -> None:
+        scratch = [self.folder / f"{PARTIAL}{number}-{id(self)}" for number in range(len(names))]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        sources = [f"{self._root}/{name}" for name in names]
+        self._system.get(sources, list(map(str, scratch)))
+        for name, file in zip(names, scratch, strict=True):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(self.folder / name)
+
+    def _remote_versions(self, depth: int | None) -> dict[str, str]:
+        self._system.invalidate_cache()
+        listing: dict[str, Any] = self._system.find(self._root, maxdepth=depth, detail=True)
+        versions = {
+            path.removeprefix(self._root).lstrip("/"): json.dumps(
+                [info.get(key) for key in _VERSION_KEYS], default=str
+            )
+            for path, info in listing.items()
+            if not path.endswith("/")
+        }
+        return {name: version for name, version in versions.items() if name and not _is_hidden(name)}
+
+    def _local_versions(self) -> dict[str, str]:
+        files = {
+            path.relative_to(self.folder).as_posix(): path
+            for path in self.folder.rglob("*")
+            if path.is_file()
+        }
+        stats = {name: path.stat() for name, path in files.items() if not _is_hidden(name)}
+        return {name: f"{stat.st_size} {stat.st_mtime_ns}" for name, stat in stats.items()}
+
+    def _read_ledger(self) -> dict[str, list[str | None]]:
+        return read_json(self._ledger) if self._ledger.exists() and self.folder.exists() else {}
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except JaxcapError:
+            raise
+        except Exception as error:  # each file system raises its own errors, and ImportError if it is absent
+            cause = str(error).strip().partition("\n")[0]
+            raise JaxcapError(f"Cannot use {self.address}: {type(error).__name__}: {cause}") from error
+
+
+def _is_hidden(name: str) -> bool:
+    """Locks, half-written files, and `..`, which would lead out of the copy."""
+    return any(part.startswith(".") for part in name.split("/"))
+
+
+def local_path(place: str, *, alone: bool = False) -> Path:
+    """A local path as it is, or a fresh copy of a remote one, for reading.
+
+    A file comes with its folder, where its photographs are, or if `alone` with that folder's own files only.
+    """
+    if not is_remote(place):
+        return Path(place).expanduser()
+    mirror = Mirror(place)
+    name = ""
+    if mirror.is_file():
+        parent, _, name = mirror.address.rpartition("/")
+        mirror = Mirror(parent)
+    mirror.pull(exact=True, depth=1 if name and alone else None)
+    if not any(path.is_file() for path in mirror.folder.rglob("*")):
+        raise JaxcapError(f"{place} does not exist, or holds no files.")
+    return mirror.folder / name

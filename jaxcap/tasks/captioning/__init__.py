@@ -1,0 +1,1 @@
+"""Captioning: from photographs and captions to batches, stages, scores and predictions."""

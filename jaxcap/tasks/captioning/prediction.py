@@ -1,0 +1,57 @@
+"""What `predict` gives for one input."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from jaxtyping import Float
+
+from jaxcap.data.images import open_image
+from jaxcap.errors import JaxcapError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Prediction:
+    input: str
+    output: str | None = None
+    score: float | None = None
+    """The summed log-probability."""
+    error: str | None = None
+    """Why there is no output."""
+    alternatives: tuple[tuple[str, float], ...] = dataclasses.field(default=(), repr=False)
+    """The other outputs and their scores, when `n_best` is above 1."""
+    tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    attention: Float[np.ndarray, "tokens rows columns"] | None = dataclasses.field(default=None, repr=False)
+    """Where each token looked, over the whole upright picture. None for a model without attention."""
+    _photograph: Path | PIL.Image.Image | None = dataclasses.field(default=None, repr=False)
+
+    def picture(self) -> PIL.Image.Image:
+        """The photograph, and a panel for each token that shows where it looked."""
+        from jaxcap.report.attention import draw_attention
+
+        if self._photograph is None:
+            raise JaxcapError(str(self.error))
+        tokens, attention = (
+            ((), np.zeros((0, 1, 1))) if self.attention is None else (self.tokens, self.attention)
+        )
+        return draw_attention(open_image(self._photograph), tokens, attention)
+
+    def _repr_html_(self) -> str:
+        from jaxcap.report.page import render_prediction
+
+        return (
+            render_prediction(self.error, None)
+            if self.error
+            else render_prediction(str(self.output), self.picture())
+        )
+
+
+class Predictions(list[Prediction]):
+    """A list that shows its first pictures in a notebook."""
+
+    _SHOWN = 12
+
+    def _repr_html_(self) -> str:
+        rest = f"<p>and {len(self) - self._SHOWN:,} more</p>" if len(self) > self._SHOWN else ""
+        return "".join(prediction._repr_html_() for prediction in self[: self._SHOWN]) + rest

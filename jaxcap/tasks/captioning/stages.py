@@ -1,0 +1,151 @@
+"""Joins a captioner, an objective and batches into the stages that the loop runs."""
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Float16, PRNGKeyArray
+
+from jaxcap.config import Config, CrossEntropy, Decoding, Mixer, SelfCritical, Training
+from jaxcap.decoding.search import banned_tokens
+from jaxcap.metrics.words import DANGLING_WORDS, is_english
+from jaxcap.nn import noise
+from jaxcap.nn.linear import Params
+from jaxcap.nn.precision import use_precision
+from jaxcap.objectives.cross_entropy import cross_entropy
+from jaxcap.objectives.likelihood import Tallies
+from jaxcap.objectives.mixer import first_baseline, mixer
+from jaxcap.objectives.rewards import Reward, build_reward
+from jaxcap.objectives.self_critical import self_critical
+from jaxcap.objectives.trials import Judge
+from jaxcap.tasks.captioning.batches import Batch, Batches, TrainingSet
+from jaxcap.tasks.captioning.captioner import Captioner, Scaling, standardised
+from jaxcap.training.learner import Helper, Learner
+from jaxcap.training.stage import Stage
+
+log = logging.getLogger(__name__)
+
+Objective = CrossEntropy | SelfCritical | Mixer
+Validate = Callable[[Params], dict[str, float]]
+_NAMES = {CrossEntropy: "cross_entropy", SelfCritical: "scst", Mixer: "mixer"}
+
+
+class Shared(NamedTuple):
+    """Arguments of the compiled step, since constants would be copied into the program."""
+
+    scaling: Scaling
+    reward: Reward | None
+    dangles: Bool[np.ndarray, " vocabulary"] | None
+    table: Float16[Array, "images regions channels"] | None = None
+
+
+def build_stages(
+    config: Config, captioner: Captioner, data: TrainingSet, validate: Validate | None
+) -> list[Stage]:
+    """`config.decode.max_length` is set by now."""
+    plan: list[tuple[Objective, Training]] = [(config.objective, config.train)]
+    if config.pretrains:
+        first = dataclasses.replace(config.train, **dataclasses.asdict(config.pretrain))
+        plan.insert(0, (CrossEntropy(), first))
+    return [
+        _stage(objective, settings, config.decode, config.seed, captioner, data, validate)
+        for objective, settings in plan
+    ]
+
+
+def _stage(
+    objective: Objective,
+    settings: Training,
+    decoding: Decoding,
+    seed: int,
+    captioner: Captioner,
+    data: TrainingSet,
+    validate: Validate | None,
+) -> Stage:
+    reward = None if isinstance(objective, CrossEntropy) else _reward(objective.reward, captioner, data)
+    batches = Batches(
+        data,
+        settings.batch_size,
+        seed,
+        targets=not isinstance(objective, SelfCritical),
+        references=reward is not None,
+        fixed_length=decoding.max_length if reward else None,
+    )
+    helpers = {}
+    if isinstance(objective, Mixer):
+        helpers["baseline"] = Helper(first_baseline(_readout_width(captioner, data)), objective.baseline_rate)
+    learner = Learner(
+        _loss(objective, decoding, captioner), settings, batches.plan.steps_per_epoch, seed, helpers
+    )
+
+    def update(state: Any, shared: Shared, batch: Batch) -> tuple[Any, Tallies]:
+        with use_precision(captioner.precision):
+            return learner.update(state, shared, batch)
+
+    shared = data.devices.replicate(Shared(captioner.scaling, reward, _dangling_tokens(captioner)))
+    return Stage(
+        name=_NAMES[type(objective)],
+        settings=settings,
+        steps_per_epoch=batches.plan.steps_per_epoch,
+        batch_size=batches.size,
+        first_state=learner.first_state,
+        update=data.devices.map_update(update),
+        shared=shared._replace(table=data.table),
+        batches=batches.between,
+        largest_batch=batches.largest,
+        validate=validate,
+        guards_start=reward is not None,
+    )
+
+
+def _loss(objective: Objective, decoding: Decoding, captioner: Captioner) -> Callable[..., Tallies]:
+    def loss(
+        params: Params, shared: Shared, batch: Batch, key: PRNGKeyArray, epoch: Float[Array, ""]
+    ) -> Tallies:
+        model = captioner.bind(params["model"])
+        source = standardised(
+            batch.source if shared.table is None else shared.table[batch.source], shared.scaling
+        )
+        seeds = noise.draw_seeds(key, batch.positions)
+        targets: Any = None if batch.targets is None else jnp.moveaxis(batch.targets, -1, 0)
+        if isinstance(objective, CrossEntropy):
+            return cross_entropy(objective, model, source, targets, seeds, epoch)
+        assert shared.reward and batch.references is not None and decoding.max_length
+        judge = Judge(
+            shared.reward, batch.references, shared.dangles, decoding.max_length, banned_tokens(decoding)
+        )  # type: ignore[arg-type]
+        if isinstance(objective, SelfCritical):
+            return self_critical(objective, model, source, judge, seeds)
+        return mixer(objective, model, params["baseline"], source, targets, judge, seeds, epoch)
+
+    return loss
+
+
+def _reward(spec: str, captioner: Captioner, data: TrainingSet) -> Reward:
+    if captioner.vocabulary.kind == "word":
+        log.info(
+            f"The reward is {spec}, over the run's words and the end token; 1.0 is 100 on the scores' scale"
+        )
+    else:
+        log.warning(
+            "Rewards count the run's tokens, here subwords. They equal the official scores only with words."
+        )
+    return build_reward(spec, data.references)
+
+
+def _dangling_tokens(captioner: Captioner) -> Bool[np.ndarray, " vocabulary"] | None:
+    pieces = captioner.vocabulary.pieces(range(len(captioner.vocabulary)))
+    return np.array([piece in DANGLING_WORDS for piece in pieces]) if is_english(captioner.language) else None
+
+
+def _readout_width(captioner: Captioner, data: TrainingSet) -> int:
+    def features() -> Array:
+        model = captioner.bind(captioner.first_weights(0, data.feature_shape))
+        memory, state = model.encode(jnp.zeros((1, *data.feature_shape)))
+        return model.teacher_force(memory, state, jnp.zeros((1, 1, 1), jnp.int32)).features
+
+    return jax.eval_shape(features).shape[-1]

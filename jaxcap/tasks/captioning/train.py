@@ -1,0 +1,146 @@
+"""From a config to a finished run."""
+
+import dataclasses
+import logging
+import time
+from pathlib import Path
+
+import numpy as np
+
+from jaxcap import settings
+from jaxcap.config import Config
+from jaxcap.errors import JaxcapError
+from jaxcap.files import is_remote, remove, write_bytes, write_json
+from jaxcap.nn.decoder import Decoder
+from jaxcap.tasks import inheritance, saved_config
+from jaxcap.tasks.captioning.dataset import Split
+from jaxcap.tasks.captioning.inputs import Input
+from jaxcap.tasks.captioning.preparation import prepare
+from jaxcap.tasks.captioning.run import Run, Trained, predict_each, read_trained
+from jaxcap.tasks.captioning.scoring import SplitScorer
+from jaxcap.tasks.captioning.stages import build_stages
+from jaxcap.tasks.experiments import default_workdir
+from jaxcap.tasks.run_folder import REPORT, RESULTS, RunFolder
+from jaxcap.training import hosts
+from jaxcap.training.devices import Devices
+from jaxcap.training.logs import read_log
+from jaxcap.training.loop import Loop
+from jaxcap.training.runtime import prepare_process
+
+log = logging.getLogger(__name__)
+
+_EXAMPLES = 8
+
+
+def train(config: Config) -> Run:
+    """Trains, or resumes, the run that the config describes, and scores its best weights."""
+    began = time.perf_counter()
+    config = _settled(config)
+    prepare_process()
+    devices = Devices()
+    devices.check_divides(config.train.batch_size)
+    folder = RunFolder(str(config.workdir))
+    parent = _parent(config) if config.init_from else None
+    with folder.locked():
+        prepared = prepare(config, folder, devices, parent)
+        start = prepared.start
+        decoding = dataclasses.replace(
+            config.decode, max_length=config.decode.max_length or start.record.max_length
+        )
+        scorers = {
+            name: SplitScorer(start.captioner, split, decoding, devices)
+            for name, split in prepared.splits.items()
+            if name != "train" and split.images
+        }
+        if "val" not in scorers:
+            log.warning(
+                "There are no validation images, so the last weights are kept and nothing stops early."
+            )
+        validate = scorers["val"].validate if "val" in scorers else None
+        stages = build_stages(
+            dataclasses.replace(config, decode=decoding), start.captioner, prepared.training_set, validate
+        )
+
+        loop = Loop(folder.path, devices, on_commit=folder.publish, profile=config.profile)
+        is_done = all(loop.is_closed(index, stage) for index, stage in enumerate(stages))
+        if is_done:
+            reason = loop.why_ended(len(stages) - 1, stages[-1])
+            log.info(f"Nothing to train: {config.workdir} is finished, since {reason}. Raise that to go on.")
+        else:
+            hosts.decide(lambda: _reopen(folder, config))
+        loop.seconds["preparation"] = time.perf_counter() - began
+        weights = loop.run(stages, start.weights)
+        run = Run(folder.path, config, dataclasses.replace(start, weights=weights))
+
+        if not hosts.decide((folder.path / RESULTS).exists):
+            with loop.timed("scoring"):
+                on_devices = devices.replicate(weights)
+                results = {name: scorer.results(on_devices) for name, scorer in scorers.items()}
+                shown = prepared.splits[next(reversed(scorers), "train")]
+                hosts.decide(lambda: _finish(run, folder, results, shown))
+            spent = ", ".join(f"{cause} {seconds:.0f}" for cause, seconds in loop.seconds.items())
+            log.info(f"Done in {time.perf_counter() - began:.0f} s ({spent}). See {config.workdir}/{REPORT}")
+    return run
+
+
+def _settled(config: Config) -> Config:
+    """The config checked as flags would be, with paths that hold from any working folder."""
+    if not isinstance(config, Config):
+        raise JaxcapError("jaxcap.train takes a config, such as jaxcap.experiment('show_attend_tell').")
+    if not isinstance(config.model, Decoder):
+        raise JaxcapError(f"The model of {config.name} must be an instance of a subclass of jaxcap.Decoder.")
+    config = settings.override(config, settings.values(config))
+    config.check()
+    places = {
+        name: _absolute(place) for name in ("data", "images", "init_from") if (place := getattr(config, name))
+    }
+    workdir = config.workdir or default_workdir(config, with_seed=config.seed != 0)
+    return dataclasses.replace(config, workdir=workdir, **places)  # type: ignore[arg-type]
+
+
+def _absolute(place: str) -> str:
+    return place.rstrip("/") if is_remote(place) else str(Path(place).expanduser().resolve())
+
+
+def _parent(config: Config) -> tuple[Config, Trained]:
+    if f"{_absolute(str(config.workdir))}/".startswith(f"{config.init_from}/"):
+        raise JaxcapError(f"--init_from={config.init_from} is never written to. Give a --workdir outside it.")
+    folder, parent = inheritance.starting_run(config)
+    inheritance.check_inheritance(config, parent)
+    try:
+        return parent, read_trained(folder, parent)
+    except JaxcapError as error:
+        raise JaxcapError(f"--init_from: {error}") from error
+
+
+def _reopen(folder: RunFolder, config: Config) -> None:
+    remove(folder.path / RESULTS)
+    remove(folder.path / REPORT)
+    write_json(folder.path / saved_config.FILE, saved_config.to_saved(config))
+
+
+def _finish(run: Run, folder: RunFolder, results: dict[str, dict[str, float]], shown: Split) -> None:
+    from jaxcap.report.page import Example, render_report
+
+    images = [
+        shown.images[index] for index in np.unique(np.linspace(0, len(shown) - 1, _EXAMPLES).astype(int))
+    ]
+    predictions = predict_each(
+        run, [Input(image.name, image.path) for image in images], {}, with_attention=True
+    )
+    examples = [
+        Example(image.name, prediction.output, image.captions, prediction.picture())
+        for image, prediction in zip(images, predictions, strict=True)
+        if prediction.output is not None
+    ]
+    page = render_report(
+        title=f"{run.config.name} on {Path(run.config.data).name if run.config.data else 'generated scenes'}",
+        notes=[] if run.config.data else ["The scenes and their captions are generated."],
+        settings=saved_config.to_saved(run.config),
+        results=results,
+        log=read_log(folder.path),
+        examples=examples,
+    )
+    write_bytes(folder.path / REPORT, page.encode())
+    write_json(folder.path / RESULTS, results)
+    folder.publish()

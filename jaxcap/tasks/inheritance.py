@@ -1,0 +1,58 @@
+"""What `--init_from` takes from the starting run, and what may not contradict it."""
+
+import dataclasses
+from pathlib import Path
+
+from jaxcap import settings
+from jaxcap.config import Config, CrossEntropy
+from jaxcap.errors import JaxcapError
+from jaxcap.remote import local_path
+from jaxcap.tasks import saved_config
+
+_FIXED = ("model", "vocabulary", "language", "split_seed")
+"""The encoder is fixed too, but by its weights and not by its name."""
+_FREE = ("model.dropout",)
+_DATA = ("data", "images", "columns", "encoding")
+
+
+def starting_run(config: Config) -> tuple[Path, Config]:
+    """The local folder and the config of the run that `--init_from` names."""
+    try:
+        folder = local_path(str(config.init_from))
+        return folder, saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
+    except JaxcapError as error:
+        raise JaxcapError(f"--init_from: {error}") from error
+
+
+def inherit(config: Config, start: Config) -> Config:
+    """The config with the starting run's settings in place of the experiment's."""
+    names = ["vocabulary", "language", "split_seed", "encoder"]
+    is_objective_only = not isinstance(config.objective, CrossEntropy) and not saved_config.model_source(
+        config.model
+    )
+    if is_objective_only or type(config.model) is type(start.model):
+        names.append("model")
+    if config.data is None or _same_place(config.data, start.data):
+        names += _DATA
+    return dataclasses.replace(config, **{name: getattr(start, name) for name in names})
+
+
+def check_inheritance(config: Config, start: Config) -> None:
+    ours, theirs = (settings.dotted(saved_config.to_saved(each)) for each in (config, start))
+    if any(ours.get(name) != theirs.get(name) for name in ("model.class", "model.code_digest")):
+        raise JaxcapError(
+            f"--init_from={config.init_from} holds a {theirs['model.class']} model, and --exp={config.name} has "
+            f"another ({ours['model.class']}). Use that run's own experiment, scst or mixer."
+        )
+    for name, value in theirs.items():
+        if name.partition(".")[0] in _FIXED and name not in _FREE and ours[name] != value:
+            raise JaxcapError(
+                f"--{name}={ours[name]} contradicts --init_from={config.init_from}, which has {value}. "
+                "Leave the flag out: it is inherited."
+            )
+
+
+def _same_place(ours: str | None, theirs: str | None) -> bool:
+    return bool(ours and theirs) and (
+        ours == theirs or Path(str(ours)).expanduser().resolve() == Path(str(theirs))
+    )

@@ -1,0 +1,116 @@
+"""A run folder that is being written: its lock, and the rule for what may change when it resumes."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jaxcap import settings
+from jaxcap.errors import JaxcapError, name_some
+from jaxcap.files import PARTIAL, is_remote, remove, writing
+from jaxcap.remote import Mirror
+from jaxcap.tasks import saved_config
+from jaxcap.training import hosts, logs, progress
+
+RECORD = "data.json"
+VOCABULARY = "vocabulary.model"
+ENCODER = "encoder.safetensors"
+SCALING = "feature_scaling.safetensors"
+RESULTS = "results.json"
+REPORT = "report.html"
+_LOCK = ".lock"
+_CONTENTS = (
+    *(RESULTS, REPORT, RECORD, VOCABULARY, ENCODER, SCALING, saved_config.MODEL_FILE),
+    *(progress.FILE, progress.CHECKPOINTS, logs.FILE, logs.EVENTS),
+)
+_MAY_CHANGE = frozenset({
+    "train.steps", "train.epochs", "train.patience", "pretrain.epochs",
+    "train.log_every", "train.checkpoint_every", "profile", "name", "workdir",
+    "data", "images", "encoder", "init_from",  # these are paths; their contents are compared instead
+})  # fmt: skip
+
+
+class RunFolder:
+    """Only the first host uses `path`. For a remote run it is a local copy, which `publish` sends."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+        self._mirror = Mirror(place, purpose="write") if is_remote(place) else None
+        self.path = self._mirror.folder if self._mirror else Path(place).expanduser().absolute()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            hosts.decide(lambda: stack.enter_context(self._lock()))
+            yield
+
+    def resumable(self) -> dict[str, Any] | None:
+        """The saved config, if there is a checkpoint to resume from."""
+        return saved_config.read_saved(self.path) if (self.path / progress.FILE).exists() else None
+
+    def clear(self) -> None:
+        """Removes what an attempt that reached no checkpoint left."""
+        for name in _CONTENTS:
+            remove(self.path / name)
+
+    def publish(self) -> None:
+        if self._mirror:
+            self._mirror.push(last=(progress.FILE, RESULTS))
+
+    def check_resumable(self, saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
+        before, now = settings.dotted(saved), settings.dotted(ours)
+        changed = [
+            name for name in now | before if name not in _MAY_CHANGE and before.get(name) != now.get(name)
+        ]
+        if "model.class" in changed or "objective.class" in changed:
+            raise self.refusal(f"--exp={before['name']} (now {now['name']})")
+        if changed:
+            raise self.refusal(
+                name_some([_difference(name, before.get(name), now.get(name)) for name in changed])
+            )
+
+    def refusal(self, difference: str) -> JaxcapError:
+        return JaxcapError(
+            f"{self.place} holds a run made with {difference}.\n"
+            "Resume it as it was, or give another --workdir (with --init_from, to keep its weights)."
+        )
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        is_new = not self.path.exists()
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise JaxcapError(
+                    f"{self.place} is in use by another training. Wait for it, or give another --workdir."
+                ) from None
+        try:
+            if self._mirror:
+                self._mirror.pull(exact=True)
+            self._check_ours()
+            for leftover in self.path.glob(f"{PARTIAL}*"):
+                remove(leftover)
+            yield
+        finally:
+            lock.release()
+            if is_new and all(path.name == _LOCK for path in self.path.glob("*")):
+                remove(self.path)
+
+    def _check_ours(self) -> None:
+        taken = [name for name in (saved_config.FILE, *_CONTENTS) if (self.path / name).exists()]
+        if taken:
+            try:
+                saved_config.read_saved(self.path)
+            except JaxcapError as error:
+                raise JaxcapError(
+                    f"--workdir: {error}\nTraining would overwrite its {name_some(taken)}: give another folder."
+                ) from error
+
+
+def _difference(name: str, before: Any, now: Any) -> str:
+    return "other code in its model file" if name == "model.code_digest" else f"--{name}={before} (now {now})"

@@ -1,0 +1,96 @@
+"""From a loss to an update: the gradient, its one sum over devices, AdamW and the running mean of weights."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxcap.config import Training
+from jaxcap.training.devices import AXIS
+
+Tree = dict[str, Any]
+Tallies = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Helper:
+    """Weights that are trained beside the model at a fixed rate of their own, such as a learned baseline."""
+
+    params: Tree
+    rate: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    loss: Callable[[Tree, Any, Any, PRNGKeyArray, Float[Array, ""]], Tallies]
+    """Of the parameters (under "model" and each helper's name), the shared arrays, a batch, a key and the epoch."""
+    settings: Training
+    steps_per_epoch: int
+    seed: int
+    helpers: Mapping[str, Helper] = dataclasses.field(default_factory=dict)
+
+    def first_state(self, weights: Tree) -> Tree:
+        """Plain dictionaries, so that a checkpoint's layout depends on no library's classes."""
+        params = {"model": weights} | {name: helper.params for name, helper in self.helpers.items()}
+        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), params)
+        state = {
+            "step": np.zeros((), np.int32),
+            "params": params,
+            "moments": {"first": zeros, "second": zeros},
+        }
+        return state | ({"average": weights} if self.settings.average else {})
+
+    def rate(self, step: Int[Array, ""]) -> Float[Array, ""]:
+        """It does not depend on the run's length, so a run that is extended equals a longer one."""
+        warmth = jnp.minimum((step + 1) / max(self.settings.warmup_steps, 1), 1)
+        return self.settings.learning_rate * warmth * self.settings.decay ** (step / self.steps_per_epoch)
+
+    def update(self, state: Tree, shared: Any, batch: Any) -> tuple[Tree, Tallies]:
+        """One step on one device's part of the batch."""
+        settings, step, params = self.settings, state["step"], state["params"]
+        key = jax.random.fold_in(jax.random.key(self.seed), step)
+
+        def summed_loss(params: Tree) -> tuple[Float[Array, ""], Tallies]:
+            tallies = self.loss(params, shared, batch, key, step / self.steps_per_epoch)
+            return tallies["loss"][0], jax.tree.map(jnp.float32, tallies)
+
+        gradients, tallies = lax.psum(jax.grad(summed_loss, has_aux=True)(params), AXIS)
+        count = jnp.maximum(tallies["loss"][1], 1)
+        norm = optax.tree.norm(gradients["model"]) / count
+        clip = settings.clip_norm / jnp.maximum(norm, settings.clip_norm) if settings.clip_norm else 1
+        gradients = {
+            name: optax.tree.scale((clip if name == "model" else 1) / count, tree)
+            for name, tree in gradients.items()
+        }
+        moments = optax.ScaleByAdamState(step, state["moments"]["first"], state["moments"]["second"])
+        directions, moments = optax.scale_by_adam().update(gradients, moments)
+
+        def moved(name: str) -> Tree:
+            rate, decay = (
+                (self.rate(step), settings.weight_decay) if name == "model" else (self.helpers[name].rate, 0)
+            )
+            return jax.tree.map(
+                lambda weight, direction: weight - rate * (direction + decay * (weight.ndim > 1) * weight),
+                params[name],
+                directions[name],
+            )
+
+        params = {name: moved(name) for name in params}
+        after = {"step": step + 1, "params": params, "moments": {"first": moments.mu, "second": moments.nu}}
+        if settings.average:
+            # The memory starts short, or the random first weights would linger.
+            kept = jnp.minimum(settings.average, (step + 1) / (step + 10))
+            after["average"] = optax.incremental_update(params["model"], state["average"], 1 - kept)
+        one = jnp.float32(1)
+        return after, tallies | {"gradient_norm": (norm, one), "learning_rate": (self.rate(step), one)}
+
+
+def weights_of(state: Tree) -> Tree:
+    """The weights that are scored and kept."""
+    return state.get("average") or state["params"]["model"]

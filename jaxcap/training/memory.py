@@ -1,0 +1,77 @@
+"""Refusing a batch that will not fit, before the system kills the process for it."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import psutil
+
+from jaxcap.errors import JaxcapError
+from jaxcap.training import hosts
+from jaxcap.training.devices import Devices
+from jaxcap.training.learner import Tree
+from jaxcap.training.stage import Stage
+
+_BATCHES_IN_FLIGHT = 8
+"""Those read ahead, and those queued on the device."""
+
+
+def free_bytes(devices: Devices) -> int:
+    """What one device can still allocate. CPU devices share their host's memory."""
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats["bytes_limit"] - stats["bytes_in_use"]
+    process = psutil.Process()
+    free, used = [psutil.virtual_memory().available], process.memory_info()
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.exists() and (limit := container.read_text().strip()).isdigit():
+        free.append(int(limit) - used.rss)
+    if hasattr(process, "rlimit") and (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(addresses - used.vms)
+    return min(free) * devices.hosts // devices.count
+
+
+def check_batch_fits(stage: Stage, state: Tree, devices: Devices) -> None:
+    """Asks the compiler what the costliest batch needs. Training then uses that compilation."""
+
+    def needed(size: int) -> int:
+        batch = stage.largest_batch(size)
+        inputs = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(batch)) // devices.count
+        try:
+            analysis = stage.update.lower(state, stage.shared, batch).compile().memory_analysis()  # type: ignore[attr-defined]
+        except jax.errors.JaxRuntimeError as error:
+            if not _is_exhaustion(error):
+                raise
+            return 2 * free  # an accelerator's compiler refuses what cannot fit
+        return analysis.temp_size_in_bytes + _BATCHES_IN_FLIGHT * inputs
+
+    free = -hosts.largest(-(free_bytes(devices) >> 20)) << 20
+    size = stage.batch_size
+    wanted = need = needed(size)
+    if wanted <= free:
+        return
+    while need > 0.8 * free and size > devices.count:
+        size = max(int(size * min(0.5, 0.7 * free / need)) // devices.count, 1) * devices.count
+        need = needed(size)
+    cure = f"Use --train.batch_size={size}." if need <= free else "No batch size fits: use a smaller model."
+    raise JaxcapError(
+        f"--train.batch_size={stage.settings.batch_size} needs about {wanted / 1e9:.1f} GB of memory on each "
+        f"device, and {free / 1e9:.1f} GB is free. {cure}"
+    )
+
+
+@contextlib.contextmanager
+def exhaustion_explained(cure: str) -> Iterator[None]:
+    """For what no estimate foresees, such as another program taking the memory."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not _is_exhaustion(error):
+            raise
+        raise JaxcapError(f"The memory ran out. {cure}") from error
+
+
+def _is_exhaustion(error: Exception) -> bool:
+    return (
+        isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    )
