@@ -1,7 +1,8 @@
 """The FC captioner (Rennie et al. 2017): an LSTM that reads the pooled image once.
 
-Departures from the paper: ResNet-50 at 224 pixels in place of ResNet-101; a higher rate that falls smoothly; a
-running mean of the weights; and no scheduled sampling (the paper has --objective.scheduled_sampling=0.25).
+Departures from the paper: ResNet-50 at 224 pixels in place of ResNet-101; a higher rate that falls
+smoothly; a running mean of the weights; and no scheduled sampling (the paper has
+--objective.scheduled_sampling=0.25).
 """
 
 from jaxcap import Config

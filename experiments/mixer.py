@@ -2,8 +2,9 @@
 
 With --init_from it takes that run's model. Without, it trains Att2in by cross-entropy first.
 
-Departures from the paper: the reward is CIDEr-D, as in Rennie et al.'s comparison, not BLEU; the sampled words are
-counted from each caption's own end, not from a fixed length; Adam, with a running mean of the weights.
+Departures from the paper: the reward is CIDEr-D, as in Rennie et al.'s comparison, not BLEU; the sampled
+words are counted from each caption's own end, not from a fixed length; Adam, with a running mean of the
+weights.
 """
 
 from jaxcap import Config, Mixer

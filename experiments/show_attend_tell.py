@@ -1,8 +1,8 @@
 """Show, Attend and Tell (Xu et al. 2015): soft attention over a grid of CNN features.
 
-Departures from the paper: ResNet-50's 7 x 7 grid, standardised and projected to 512, in place of VGG's 14 x 14;
-a one-layer network for the first state; AdamW with a running mean of the weights; and CIDEr, not BLEU, picks the
-best weights.
+Departures from the paper: ResNet-50's 7 x 7 grid, standardised and projected to 512, in place of VGG's 14 x
+14; a one-layer network for the first state; AdamW with a running mean of the weights; and CIDEr, not BLEU,
+picks the best weights.
 """
 
 from jaxcap import Config

@@ -1,6 +1,6 @@
 """The classic recurrent models of image captioning, in JAX and Flax.
 
-`__all__`, and that of `jaxcap.models`, is the public surface. Names load on first use, so that `--help` is quick.
+`__all__`, and that of `jaxcap.models`, is the public surface. Names load on first use, for a quick start.
 """
 
 import importlib
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Attention", "Config", "CrossEntropy", "Decoder", "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer",
-    "Prediction", "Readout", "Run", "SelfCritical", "experiment", "load", "lstm", "masked_mean", "maxout_lstm",
-    "models", "score", "setting", "train",
+    "Prediction", "Readout", "Run", "SelfCritical", "experiment", "load", "lstm", "masked_mean",
+    "maxout_lstm", "models", "score", "setting", "train",
 ]  # fmt: skip
 
 _HOMES = {

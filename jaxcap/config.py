@@ -9,6 +9,8 @@ from jaxcap.settings import dotted, override, setting
 
 LONGEST_SENTENCE = 256
 """Tokens, END included."""
+DATA_FLAGS = ("data", "images", "columns", "encoding")
+DECODING_FLAGS = ("decode", "precision")
 Precision = Literal["auto", "bfloat16", "float32"]
 
 
@@ -163,15 +165,15 @@ class Config:
     encoding: str | None = setting(None, "a table's text encoding (default: UTF-8)")
     seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
     split_seed: int = setting(0, "seeds the division of a set that has no splits", least=0)
-    precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")
+    precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
     profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
     model: Any
-    objective: CrossEntropy | SelfCritical | Mixer = CrossEntropy()  # noqa: RUF009
-    columns: Columns = Columns()  # noqa: RUF009
-    vocabulary: VocabularySettings = VocabularySettings()  # noqa: RUF009
-    train: Training = Training()  # noqa: RUF009
-    pretrain: Pretraining = Pretraining()  # noqa: RUF009
-    decode: Decoding = Decoding()  # noqa: RUF009
+    objective: CrossEntropy | SelfCritical | Mixer = CrossEntropy()
+    columns: Columns = Columns()
+    vocabulary: VocabularySettings = VocabularySettings()
+    train: Training = Training()
+    pretrain: Pretraining = Pretraining()
+    decode: Decoding = Decoding()
 
     def replace(self, overrides: Mapping[str, Any], /) -> "Config":
         """A copy with settings changed, as in `config.replace({"train.epochs": 3})`."""

@@ -24,14 +24,16 @@ def show_logs() -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(
+    title: str, total: int, done: int = 0, *, hidden: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Shows a bar on a terminal or in a notebook, and yields the function that advances it."""
     from rich import progress as bars
     from rich.console import Console
 
     console = Console(stderr=True)
     columns = (*bars.Progress.get_default_columns(), bars.MofNCompleteColumn())
-    hidden = not (console.is_terminal or console.is_jupyter)
+    hidden = hidden or not (console.is_terminal or console.is_jupyter)
     with bars.Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
     ) as bar:

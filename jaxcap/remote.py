@@ -44,7 +44,7 @@ class Mirror:
             write_json(self._ledger, {name: [version, local[name]] for name, version in remote.items()})
 
     def push(self, *, last: Sequence[str] = ()) -> None:
-        """Sends what is new or changed, then the `last` files, which commit it, then deletes what has gone."""
+        """Sends what has changed, then the `last` files, which commit it, then deletes what has gone."""
         with self._explained():
             local, ledger = self._local_versions(), self._read_ledger()
             changed = [name for name in local if ledger.get(name, [None, None])[1] != local[name]]

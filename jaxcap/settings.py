@@ -49,7 +49,7 @@ def own_fields(group: Any) -> list[dataclasses.Field]:
 
 def list_settings(group: Any, prefix: str = "") -> dict[str, Setting]:
     """Every setting of a dataclass and of those inside it, by dotted name."""
-    found = {}
+    found: dict[str, Setting] = {}
     for field in own_fields(group):
         value = getattr(group, field.name)
         if dataclasses.is_dataclass(value):
@@ -72,7 +72,7 @@ def values(group: Any) -> dict[str, Any]:
 
 def dotted(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Spells `{"train": {"steps": 5}}` as `{"train.steps": 5}`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in overrides.items():
         flat |= dotted(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
     return flat

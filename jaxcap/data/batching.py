@@ -1,4 +1,4 @@
-"""One global plan of batches, made from the seed, the epoch and the lengths, and so the same on any devices."""
+"""One global plan of batches, made from the seed, the epoch and the lengths: the same on any devices."""
 
 import functools
 import itertools

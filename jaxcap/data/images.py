@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from jaxtyping import UInt8
@@ -20,14 +21,19 @@ _UNREADABLE = ".heic .heif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
 IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
 
 
+def open_lazily(file: Path | BinaryIO) -> Image.Image:
+    """Reads the header alone, and raises Pillow's own errors."""
+    Image.init()  # Registers the formats, of which an older Pillow lacks AVIF.
+    return Image.open(file, formats=[kind for kind in _FORMATS if kind in Image.OPEN])
+
+
 def open_image(source: Path | Image.Image) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB and fully decoded. `source` is left as it was."""
     name = (getattr(source, "filename", "") or "the image") if isinstance(source, Image.Image) else source
     try:
         if isinstance(source, Image.Image):
             return _decode(source)
-        Image.init()  # Registers the formats, of which an older Pillow lacks AVIF.
-        with Image.open(source, formats=[kind for kind in _FORMATS if kind in Image.OPEN]) as image:
+        with open_lazily(source) as image:
             return _decode(image)
     except UnidentifiedImageError:
         empty = Path(name).stat().st_size == 0

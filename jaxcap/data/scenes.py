@@ -13,7 +13,8 @@ from jaxcap.files import cache_folder, write_json, writing, written_whole
 
 SCENES, GRID, CELL = 2400, 4, 32
 COLOURS = {
-    "red": "#e6342e", "green": "#2eb84b", "blue": "#2f6bed", "yellow": "#f5d327", "purple": "#9b3fd1", "white": "#f4f4f4"
+    "red": "#e6342e", "green": "#2eb84b", "blue": "#2f6bed",
+    "yellow": "#f5d327", "purple": "#9b3fd1", "white": "#f4f4f4"
 }  # fmt: skip
 SHAPES = ("circle", "square", "triangle", "cross")
 BACKGROUND = "#15171c"

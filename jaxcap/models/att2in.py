@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcap.settings import setting
 from jaxcap.nn.attention import Attention, Memory
 from jaxcap.nn.cells import LSTMState, maxout_lstm
 from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Linear
+from jaxcap.settings import setting
 
 Output = tuple[Float[Array, "*rows width"], Float[Array, "*rows width"], Float[Array, "*rows positions"]]
 """The hidden state, the context and the attention."""

@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcap.settings import setting
 from jaxcap.nn.attention import masked_mean
 from jaxcap.nn.cells import LSTMState, maxout_lstm
 from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Linear
+from jaxcap.settings import setting
 
 
 class FC(Decoder):

@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcap.settings import setting
 from jaxcap.nn.attention import Attention, Memory, masked_mean
 from jaxcap.nn.cells import LSTMState, lstm
 from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Linear
+from jaxcap.settings import setting
 
 Word = tuple[Float[Array, "*rows embedding"], Float[Array, "*rows gates"]]
 """A word's embedding, and what it adds to the gates."""
@@ -67,5 +67,6 @@ class ShowAttendTell(Decoder):
         self, readout: Readout, mask: Bool[Array, "time sources sentences"]
     ) -> Float[Array, "sources sentences"]:
         """Asks each position to get one unit of attention over the whole sentence."""
+        assert readout.attention is not None
         received = (mask[..., None] * readout.attention).sum(0)
         return self.coverage * (readout.extras[:, None] * (1 - received) ** 2).sum(-1)

@@ -19,7 +19,7 @@ class Memory(NamedTuple):
 
 
 class Attention(nn.Module):
-    """Scores are `w . tanh(W value + query)`. The caller projects the query, fused with its other products."""
+    """Scores are `w . tanh(W value + query)`. The caller projects the query, fused with other products."""
 
     width: int
 

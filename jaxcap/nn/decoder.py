@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxcap.settings import setting
 from jaxcap.nn import noise
+from jaxcap.settings import setting
 
 NOISE = "noise"
 

@@ -49,7 +49,7 @@ def frozen(params: Params) -> Params:
 
 
 def install_taps(params: Params, calls: Params, steps: int) -> tuple[Params, Params]:
-    """The parameters to use inside a scan, and the taps to scan over, given what one step sowed in `CALLS`."""
+    """The parameters for inside a scan, and the taps to scan over, given what one step sowed in `CALLS`."""
     leaves, taps = flatten_dict(params), {}
     for (*layer, _), inputs in flatten_dict(calls).items():
         if len(inputs) == 1:  # a tap has room for one call a step

@@ -1,4 +1,4 @@
-"""The weighted log-likelihood that every objective minimises, with padding kept out of the vocabulary layer."""
+"""The weighted log-likelihood that every objective uses, with padding kept out of the vocabulary layer."""
 
 import functools
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from jaxtyping import Array, Float, Int
 from jaxcap.tokens import IMPOSSIBLE
 
 Tallies = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
-"""Each measure as a sum and a count, so that devices and steps add up exactly. "loss" is what is minimised."""
+"""Each measure as a sum and a count, so that devices and steps add up exactly. "loss" is minimised."""
 
 _FULLNESS = (0.4, 0.5, 0.6, 0.67, 0.74, 0.82)
-"""Shapes are static, so the real tokens go into the smallest of these shares of all positions that holds them."""
+"""Shapes are static, so real tokens go into the smallest of these shares of the positions that holds them."""
 _SMALLEST_SAVING = 1 << 18
 """Logits. A further shape that spares fewer is not worth compiling."""
 
@@ -27,7 +27,7 @@ def weighted_cross_entropy(
     weights: Float[Array, "*positions"],
     smoothing: float = 0,
 ) -> Float[Array, ""]:
-    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing, and `weights` gets no gradient."""
+    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing; `weights` gets no gradient."""
     features = features.reshape(targets.size, -1)
     sizes = _capacities(targets.size, jax.eval_shape(logits_of, features).shape[-1])
     # Each shape's function, with the weights that it closes over made arguments: they are the same for all.

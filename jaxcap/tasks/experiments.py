@@ -31,15 +31,19 @@ def summary_of(file: Path) -> str:
 def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
     """The config of a built-in experiment, or of the user's own file.
 
-    Overrides have the names of the flags: `data="flickr8k"`, `train={"epochs": 3}` or `**{"train.epochs": 3}`.
+    Overrides are named as flags: `data="flickr8k"`, `train={"epochs": 3}` or `**{"train.epochs": 3}`.
     `model` and `objective` also take whole objects.
     """
     config, generated = load_experiment(os.fspath(name))
-    whole = {key: value for key, value in overrides.items() if dataclasses.is_dataclass(value)}
+    whole: dict[str, Any] = {
+        key: value for key, value in overrides.items() if dataclasses.is_dataclass(value)
+    }
     given = settings.dotted({key: value for key, value in overrides.items() if key not in whole})
     if unknown := sorted(whole.keys() - {field.name for field in dataclasses.fields(Config)}):
         raise settings.unknown_flag(unknown[0], settings.list_settings(config))
-    places = {key: given.pop(key) for key in ("data", "init_from", "trust_code") if key in given}
+    places: dict[str, Any] = {
+        key: given.pop(key) for key in ("data", "init_from", "trust_code") if key in given
+    }
     config = settings.override(dataclasses.replace(config, **whole), places)
 
     start = None

@@ -28,9 +28,9 @@ Features = Float16[np.ndarray, "regions channels"]
 
 
 class FeatureExtractor:
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, devices: Devices | None = None) -> None:
         self.encoder = encoder
-        self.devices = Devices(jax.local_devices())
+        self.devices = devices or Devices(jax.local_devices())
         self.params = self.devices.replicate(encoder.params)
         self.apply = self.devices.map_examples(encoder.apply)
 
@@ -63,7 +63,7 @@ class FeatureExtractor:
         digests, failures = content_digests(paths)
         wanted = sorted({digest: path for path, digest in digests.items()}.items())
         reasons: dict[str, str] = {}
-        # Each host encodes its share. Where they have a cache in common, that leaves nothing for the second pass.
+        # Each host encodes its share. With a cache in common, that leaves nothing for the second pass.
         for part in (wanted[jax.process_index() :: jax.process_count()], wanted):
             if bucket:
                 bucket.pull(exact=False)

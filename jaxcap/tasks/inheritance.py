@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from jaxcap import settings
-from jaxcap.config import Config, CrossEntropy
+from jaxcap.config import DATA_FLAGS, Config, CrossEntropy
 from jaxcap.errors import JaxcapError
 from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
@@ -12,7 +12,6 @@ from jaxcap.tasks import saved_config
 _FIXED = ("model", "vocabulary", "language", "split_seed")
 """The encoder is fixed too, but by its weights and not by its name."""
 _FREE = ("model.dropout",)
-_DATA = ("data", "images", "columns", "encoding")
 
 
 def starting_run(config: Config) -> tuple[Path, Config]:
@@ -33,7 +32,7 @@ def inherit(config: Config, start: Config) -> Config:
     if is_objective_only or type(config.model) is type(start.model):
         names.append("model")
     if config.data is None or _same_place(config.data, start.data):
-        names += _DATA
+        names += DATA_FLAGS
     return dataclasses.replace(config, **{name: getattr(start, name) for name in names})
 
 
@@ -41,8 +40,8 @@ def check_inheritance(config: Config, start: Config) -> None:
     ours, theirs = (settings.dotted(saved_config.to_saved(each)) for each in (config, start))
     if any(ours.get(name) != theirs.get(name) for name in ("model.class", "model.code_digest")):
         raise JaxcapError(
-            f"--init_from={config.init_from} holds a {theirs['model.class']} model, and --exp={config.name} has "
-            f"another ({ours['model.class']}). Use that run's own experiment, scst or mixer."
+            f"--init_from={config.init_from} holds a {theirs['model.class']} model, and "
+            f"--exp={config.name} has another ({ours['model.class']}). Use its experiment, scst or mixer."
         )
     for name, value in theirs.items():
         if name.partition(".")[0] in _FIXED and name not in _FREE and ours[name] != value:

@@ -108,7 +108,7 @@ class RunFolder:
                 saved_config.read_saved(self.path)
             except JaxcapError as error:
                 raise JaxcapError(
-                    f"--workdir: {error}\nTraining would overwrite its {name_some(taken)}: give another folder."
+                    f"--workdir: {error}\nTraining would overwrite its {name_some(taken)}. Choose another."
                 ) from error
 
 

@@ -57,8 +57,8 @@ def model_source(model: Decoder) -> bytes | None:
     file = getattr(module, "__file__", None)
     if not file or getattr(module, kind.__name__, None) is not kind:
         raise JaxcapError(
-            f"A run keeps a copy of its model's code, so define {kind.__name__} at the top level of a .py file "
-            "(in a notebook, with %%writefile)."
+            f"A run keeps a copy of its model's code, so define {kind.__name__} at the top level of a "
+            ".py file (in a notebook, with %%writefile)."
         )
     return getattr(module, "__source__", None) or Path(file).read_bytes()
 

@@ -29,7 +29,7 @@ class Helper:
 @dataclasses.dataclass(frozen=True)
 class Learner:
     loss: Callable[[Tree, Any, Any, PRNGKeyArray, Float[Array, ""]], Tallies]
-    """Of the parameters (under "model" and each helper's name), the shared arrays, a batch, a key and the epoch."""
+    """Of the parameters (under "model" and each helper's name), shared arrays, a batch, a key, the epoch."""
     settings: Training
     steps_per_epoch: int
     seed: int

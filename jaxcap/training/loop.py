@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 _STEPS_AHEAD = 2
 """How far the host runs ahead of the devices: enough to keep them busy, without piling up batches."""
 _PROFILED_STEPS = 5
+_PRINTED = (
+    *("loss", "reward_sampled", "reward_greedy", "length", "dangling"),
+    *("examples_per_second", "val/bleu4", "val/cider"),
+)
 
 
 class Loop:
@@ -47,7 +51,7 @@ class Loop:
         if record.step >= stage.length:
             return f"{stage.name} has done {record.step:,} steps of {stage.length:,}"
         if 0 < stage.settings.patience <= record.stale:
-            return f"{stage.name} stopped early, after {record.stale} validations without a gain (--train.patience)"
+            return f"{stage.name} stopped after {record.stale} validations with no gain (--train.patience)"
         return None
 
     def is_closed(self, index: int, stage: Stage) -> bool:
@@ -202,7 +206,7 @@ class _StageRun:
     def _diverged(self, step: int) -> JaxcapError:
         kept = f"The checkpoint {self.record.latest} is kept. " if self.record.latest else ""
         return JaxcapError(
-            f"Training diverged at step {self.earlier_steps + step}: the loss or its gradient is NaN or infinite.\n"
+            f"Training diverged at step {self.earlier_steps + step}: the loss or gradient is NaN or inf.\n"
             f"{kept}Lower --train.learning_rate, in a new --workdir."
         )
 
@@ -252,9 +256,7 @@ class _StageRun:
             )
         self.last_row = now
         row |= {f"val/{name}": score for name, score in scores.items()}
-        shown = ("loss", "reward_sampled", "reward_greedy", "length", "dangling", "examples_per_second")
-        shown += ("val/bleu4", "val/cider")
-        figures = "  ".join(f"{name} {row[name]:.4g}" for name in shown if name in row)
+        figures = "  ".join(f"{name} {row[name]:.4g}" for name in _PRINTED if name in row)
         log.info(f"{stage.name} step {record.step:,}/{stage.length:,}  {figures}")
         return hosts.decide(lambda: self.log.append(row))
 

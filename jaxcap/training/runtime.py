@@ -17,13 +17,13 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 def prepare_process() -> None:
     console.show_logs()
     tune_allocator()
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     hosts.connect()
 
 
 def tune_allocator() -> None:
-    """Has glibc reuse large blocks. By default it maps each afresh, and the page faults cost a third of a step.
+    """Has glibc reuse large blocks. By default it maps each afresh, and page faults slow every step.
 
     Only the main arena can grow past 64 MB, so all threads are made to share it.
     """

@@ -58,7 +58,8 @@ class TrainingSet:
             if any(too_long[i] for i in own)
         ]:
             log.warning(
-                f"Training cuts captions to {LONGEST_SENTENCE - 1} tokens, in {len(cut):,} images: {name_some(cut)}."
+                f"Training cuts captions to {LONGEST_SENTENCE - 1} tokens, in {len(cut):,} images: "
+                f"{name_some(cut)}."
             )
         self.typical_count = statistics.median_high(map(len, self.sentences_of))
         self.feature_shape = split.features(np.arange(1)).shape[1:]
@@ -89,7 +90,7 @@ class Batches:
         references: bool,
         fixed_length: int | None = None,
     ) -> None:
-        """With `targets`, a row holds the typical number of captions, and an image with more takes more rows."""
+        """With `targets`, a row holds the typical number of captions; an image with more takes more rows."""
         self.data, self.devices, self.has_references = data, data.devices, references
         each = data.typical_count
         rows = [
@@ -114,9 +115,8 @@ class Batches:
         images = self._images[self.devices.share(rows)]
         source = self.data.split.features(images) if self.data.table is None else images.astype(np.int32)
         positions = self.devices.share(np.arange(self.size, dtype=np.int32))
-        return self.devices.split(
-            Batch(source, positions, *self._texts(self.devices.share(rows), length, most))
-        )  # type: ignore[arg-type]
+        texts = self._texts(self.devices.share(rows), length, most)
+        return self.devices.split(Batch(source, positions, *texts))  # type: ignore[arg-type]
 
     def largest(self, size: int) -> Batch:
         texts = self._texts(np.zeros(1, int), self.plan.bounds[-1], self._references.lengths.max())
@@ -135,9 +135,8 @@ class Batches:
             targets = data.sentences.padded(self._targets.padded(rows, data.typical_count), length)
             targets = np.where(targets < data.words, targets, UNKNOWN)
         if self.has_references:
-            count = (
-                2 * data.typical_count
-            )  # room to spare: COCO's images have five captions, and a few have more
+            # Room to spare, so one shape serves: COCO's images have five captions, and a few have more.
+            count = 2 * data.typical_count
             while count < most_references:
                 count *= 4
             own = self._references.padded(self._images[rows], min(count, self._references.lengths.max()))

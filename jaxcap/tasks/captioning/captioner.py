@@ -63,7 +63,7 @@ def standardised(
 def compiled_search(
     model: Decoder, words: int, precision: str, settings: Decoding, devices: Devices, with_attention: bool
 ) -> Callable[[Any, Any], Any]:
-    """`search((weights, scaling), (features, positions))`, which gives the beams and the best one's attention."""
+    """`search((weights, scaling), (features, positions))`: the beams and the best one's attention."""
 
     def search_batch(shared: tuple[Params, Scaling], batch: tuple[Array, Array]) -> Any:
         (weights, scaling), (features, positions) = shared, batch

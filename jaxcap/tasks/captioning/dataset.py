@@ -113,6 +113,6 @@ def warn_if_trained_on(name: str, split: Split, trained_on: Collection[str]) -> 
     ]
     if seen and name != "train":
         log.warning(
-            f"{len(seen):,} of the {len(split):,} {name} images were also trained on, which flatters the scores: "
-            f"{name_some(seen)}."
+            f"{len(seen):,} of the {len(split):,} {name} images were also trained on, "
+            f"which flatters the scores: {name_some(seen)}."
         )

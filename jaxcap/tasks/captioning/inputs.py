@@ -24,7 +24,7 @@ class Input(NamedTuple):
 
 def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list[Input]:
     """`images` is where the names in a list or an image_info file lead, if not beside that file."""
-    inputs = []
+    inputs: list[Input] = []
     for source in sources:
         if isinstance(source, PIL.Image.Image):
             inputs.append(Input(str(getattr(source, "filename", "") or f"image {len(inputs) + 1}"), source))

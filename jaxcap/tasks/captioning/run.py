@@ -15,7 +15,7 @@ import PIL.Image
 import safetensors.numpy
 
 from jaxcap import settings
-from jaxcap.config import Columns, Config, Decoding
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Columns, Config, Decoding
 from jaxcap.data.captions import CaptionedImage, CaptionSet
 from jaxcap.data.digests import content_digests
 from jaxcap.data.splits import SPLITS, split_named
@@ -37,9 +37,6 @@ from jaxcap.training.devices import Devices
 from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
-
-_DECODING_FLAGS = ("decode", "precision")
-_DATA_FLAGS = ("data", "images", "columns", "encoding")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +74,7 @@ class Run:
         return Predictions(predict_each(self, gather_inputs(sources), overrides, with_attention=True))
 
     def evaluate(self, split: str | None = None, **overrides: Any) -> dict[str, float]:
-        """The official scores of a split, by default test. The overrides are `predict`'s, and those of the data.
+        """The official scores of a split, by default test. Overrides: `predict`'s, and those of the data.
 
         Other `data` that has no splits, and none of the run's training images, is by default scored whole.
         """
@@ -85,7 +82,7 @@ class Run:
         if name is None:
             raise JaxcapError(f"--split={split}: choose one of {', '.join(SPLITS)}.")
         record, devices, given = self._trained.record, Devices(), settings.dotted(overrides)
-        config, captioner, decoding = self._adjusted(given, _DECODING_FLAGS + _DATA_FLAGS)
+        config, captioner, decoding = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS)
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
         captions = self._read(config, given)
@@ -121,7 +118,7 @@ class Run:
         except (
             JaxcapError
         ):  # the run's columns and encoding may describe only the table that it was trained on
-            flags = {name: value for name, value in given.items() if name.partition(".")[0] in _DATA_FLAGS}
+            flags = {name: value for name, value in given.items() if name.partition(".")[0] in DATA_FLAGS}
             plain = settings.override(dataclasses.replace(config, columns=Columns(), encoding=None), flags)
             if plain == config:
                 raise
@@ -158,7 +155,7 @@ def predict_each(
     run: Run, inputs: Sequence[Input], overrides: Mapping[str, Any], *, with_attention: bool
 ) -> Iterator[Prediction]:
     """Predictions as they are made, on this host's devices, in memory that does not grow with the inputs."""
-    _, captioner, decoding = run._adjusted(settings.dotted(overrides), _DECODING_FLAGS)
+    _, captioner, decoding = run._adjusted(settings.dotted(overrides), DECODING_FLAGS)
     devices = Devices(jax.local_devices())
     rows, columns, channels = run._trained.encoder.feature_shape
     blank = np.zeros((rows * columns, channels), np.float16)
@@ -217,7 +214,7 @@ def read_trained(folder: Path, config: Config) -> Trained:
 
 
 def read_kept(folder: Path, record: DataRecord) -> dict[str, bytes]:
-    """The vocabulary and the scaling, which mean something only beside the weights that were trained on them."""
+    """The vocabulary and the scaling, which mean something only beside the weights trained on them."""
     kept = {}
     for name in (run_folder.VOCABULARY, run_folder.SCALING):
         kept[name] = read_bytes(folder / name)

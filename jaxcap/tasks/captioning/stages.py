@@ -39,7 +39,7 @@ class Shared(NamedTuple):
 
     scaling: Scaling
     reward: Reward | None
-    dangles: Bool[np.ndarray, " vocabulary"] | None
+    dangles: Bool[Any, " vocabulary"] | None
     table: Float16[Array, "images regions channels"] | None = None
 
 
@@ -117,7 +117,7 @@ def _loss(objective: Objective, decoding: Decoding, captioner: Captioner) -> Cal
         assert shared.reward and batch.references is not None and decoding.max_length
         judge = Judge(
             shared.reward, batch.references, shared.dangles, decoding.max_length, banned_tokens(decoding)
-        )  # type: ignore[arg-type]
+        )
         if isinstance(objective, SelfCritical):
             return self_critical(objective, model, source, judge, seeds)
         return mixer(objective, model, params["baseline"], source, targets, judge, seeds, epoch)

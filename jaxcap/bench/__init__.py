@@ -1,0 +1,1 @@
+"""The benchmark: jaxcap's own functions, timed beside a PyTorch baseline."""

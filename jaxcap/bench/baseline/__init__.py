@@ -1,0 +1,1 @@
+"""The usual PyTorch toolkit's algorithms, written afresh. Nothing here imports JAX."""

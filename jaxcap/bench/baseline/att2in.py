@@ -1,0 +1,115 @@
+"""Att2in as PyTorch users run it: features tiled for each caption, and a Python loop over whole steps."""
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from jaxcap.bench.workload import Sizes
+from jaxcap.tokens import END, PAD, START, UNKNOWN
+
+Pair = tuple[Float[Tensor, "rows ..."], Float[Tensor, "rows ..."]]
+"""The regions and their keys, or the hidden state and the cell."""
+
+
+class Att2in(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.width = width = sizes.width
+        self.to_regions = nn.Linear(sizes.channels, width)
+        self.to_keys = nn.Linear(width, width)
+        self.to_query = nn.Linear(width, width, bias=False)
+        self.scorer = nn.Linear(width, 1, bias=False)
+        self.embedding = nn.Embedding(sizes.words, width)
+        self.from_word = nn.Linear(width, 5 * width)
+        self.from_hidden = nn.Linear(width, 5 * width, bias=False)
+        self.from_context = nn.Linear(width, 2 * width, bias=False)
+        self.to_words = nn.Linear(width, sizes.words)
+        self.drop = nn.Dropout(0.5)
+
+    def start(self, features: Float[Tensor, "images regions channels"], copies: int) -> tuple[Pair, Pair]:
+        regions = self.drop(self.to_regions(features).relu())
+        memory = regions.repeat_interleave(copies, 0), self.to_keys(regions).repeat_interleave(copies, 0)
+        blank = features.new_zeros(len(features) * copies, self.width)
+        return memory, (blank, blank)
+
+    def forward(
+        self, memory: Pair, state: Pair, previous: Int[Tensor, " rows"]
+    ) -> tuple[Pair, Float[Tensor, "rows words"]]:
+        """One position: the next state, and log-probabilities."""
+        (regions, keys), (hidden, cell) = memory, state
+        weights = self.scorer((keys + self.to_query(hidden)[:, None]).tanh()).squeeze(-1).softmax(-1)
+        context = torch.bmm(weights[:, None], regions).squeeze(1)
+        inputs = self.from_word(self.drop(self.embedding(previous))) + self.from_hidden(hidden)
+        gates, candidates = inputs.split([3 * self.width, 2 * self.width], -1)
+        entry, forget, output = gates.sigmoid().chunk(3, -1)
+        cell = forget * cell + entry * torch.maximum(*(candidates + self.from_context(context)).chunk(2, -1))
+        hidden = output * cell.tanh()
+        return (hidden, cell), self.to_words(self.drop(hidden)).log_softmax(-1, dtype=torch.float32)
+
+
+def cross_entropy(
+    model: Att2in, features: Float[Tensor, "images regions channels"], targets: Int[Tensor, "rows time"]
+) -> Float[Tensor, ""]:
+    """`targets` is as long as its longest caption."""
+    memory, state = model.start(features, len(targets) // len(features))
+    previous, likelihoods = torch.full_like(targets[:, 0], START), []
+    for target in targets.T:
+        state, log_probabilities = model(memory, state, previous)
+        likelihoods.append(log_probabilities.gather(1, target[:, None]))
+        previous = target
+    real = targets != PAD
+    return -(torch.cat(likelihoods, 1) * real).sum() / real.sum()
+
+
+def roll_out(
+    model: Att2in, features: Float[Tensor, "images regions channels"], samples: int, max_length: int
+) -> tuple[Int[Tensor, "rows time"], Float[Tensor, "rows time"]]:
+    """Tokens and their log-probabilities. With no samples, one greedy sentence for each image."""
+    memory, state = model.start(features, samples or 1)
+    previous = torch.full((len(state[0]),), START, device=features.device)
+    unfinished, tokens, likelihoods = previous > 0, [], []
+    for _ in range(max_length):
+        state, log_probabilities = model(memory, state, previous)
+        scores = log_probabilities.detach()
+        chosen = torch.multinomial(scores.exp(), 1)[:, 0] if samples else scores.argmax(-1)
+        likelihoods.append(log_probabilities.gather(1, chosen[:, None])[:, 0] * unfinished)
+        previous = chosen * unfinished
+        tokens.append(previous)
+        unfinished = unfinished & (chosen != END)
+        if not unfinished.any():
+            break
+    return torch.stack(tokens, 1), torch.stack(likelihoods, 1)
+
+
+def beam_search(
+    model: Att2in,
+    features: Float[Tensor, "images regions channels"],
+    beam_size: int,
+    max_length: int,
+    *,
+    sort: bool = True,
+) -> list[tuple[float, list[int]]]:
+    """Each image's best score and sentence. The toolkit sorts all of an image's candidates at every step."""
+    images = len(features)
+    memory, state = model.start(features, beam_size)
+    first_rows = beam_size * torch.arange(images, device=features.device)[:, None]
+    tokens = torch.full((images * beam_size, 1), START, device=features.device)
+    scores = features.new_full((images, beam_size), -torch.inf)
+    scores[:, 0] = 0
+    ended: list[list[tuple[float, list[int]]]] = [[] for _ in range(images)]
+    for time in range(max_length):
+        state, log_probabilities = model(memory, state, tokens[:, -1])
+        log_probabilities[:, UNKNOWN] = -torch.inf
+        totals = scores[..., None] + log_probabilities.view(images, beam_size, -1)
+        totals = totals.flatten(1) if time else totals[:, 0]
+        ranked, picks = totals.sort(descending=True) if sort else totals.topk(beam_size)
+        scores, picks = ranked[:, :beam_size], picks[:, :beam_size]
+        parents = (first_rows + picks // log_probabilities.shape[1]).flatten()
+        words = picks % log_probabilities.shape[1]
+        tokens = torch.cat([tokens[parents], words.view(-1, 1)], 1)
+        state = state[0][parents], state[1][parents]
+        for image, beam in (words == END).nonzero().tolist():
+            ended[image].append((scores[image, beam].item(), tokens[image * beam_size + beam, 1:].tolist()))
+        scores = scores.masked_fill(words == END, -torch.inf)
+    unfinished = zip(scores[:, 0].tolist(), tokens[::beam_size, 1:].tolist(), strict=True)
+    return [max(found, default=last) for found, last in zip(ended, unfinished, strict=True)]

@@ -1,0 +1,161 @@
+"""PyTorch's side of each case."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from jaxcap.bench import workload
+from jaxcap.bench.baseline.att2in import Att2in, beam_search, cross_entropy, roll_out
+from jaxcap.bench.baseline.cider import Cider
+from jaxcap.bench.baseline.resnet import resnet
+from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, stopwatch
+from jaxcap.tokens import END, PAD
+
+
+class Cases:
+    """A variant is `baseline`, `baseline_bfloat16`, `baseline_compiled` or, for beams, `baseline_top_k`."""
+
+    def __init__(self, sizes: Sizes, folder: Path) -> None:
+        self.sizes, self.folder = sizes, folder
+        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.features = torch.from_numpy(workload.features(sizes)).float().to(self.device)
+
+    @staticmethod
+    def start() -> dict[str, Any]:
+        torch.manual_seed(0)
+        torch.set_float32_matmul_precision("high" if torch.cuda.is_available() else "highest")  # TF32
+        torch.backends.cudnn.benchmark = True
+        return {"platform": "gpu" if torch.cuda.is_available() else "cpu"}
+
+    def device_peak_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self.device == "cuda" else None
+
+    def xe(self, variant: str) -> Work:
+        model = self._model(variant)
+        targets = padded(workload.captions(self.sizes, self.sizes.images)).to(self.device)
+        return self._training(model, variant, lambda: cross_entropy(model, self.features, targets))
+
+    def scst(self, variant: str) -> Work:
+        sizes, model = self.sizes, self._model(variant)
+        cider = Cider(workload.captions(sizes, sizes.dataset_images))
+
+        def loss() -> Float[Tensor, ""]:
+            with torch.no_grad():
+                greedy, _ = roll_out(model.eval(), self.features, 0, sizes.positions)
+            torch.clear_autocast_cache()  # it now holds weights that have no gradient
+            samples, likelihoods = roll_out(model.train(), self.features, sizes.sentences, sizes.positions)
+            trials = zip(
+                greedy.tolist(), samples.view(sizes.images, sizes.sentences, -1).tolist(), strict=True
+            )
+            scores = [
+                cider.score(image, [[token for token in ids if token != PAD] for ids in (first, *others)])
+                for image, (first, others) in enumerate(trials)
+            ]
+            rewards = torch.tensor(scores, device=self.device)
+            return -((rewards[:, 1:] - rewards[:, :1]).flatten() * likelihoods.sum(1)).mean()
+
+        return self._training(model, variant, loss)
+
+    def beam(self, variant: str) -> Work:
+        sizes, model, sort = self.sizes, self._model(variant).eval(), variant != "baseline_top_k"
+        return self._inference(
+            variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=sort)
+        )
+
+    def encoder(self, variant: str) -> Work:
+        model = resnet((3, 4, 6, 3), bottleneck=True).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if variant == "baseline_compiled":
+            model.compile()
+        pixels = torch.from_numpy(workload.pixels(self.sizes)).permute(0, 3, 1, 2)
+        return self._inference(
+            variant, lambda: model((pixels.to(self.device) / 255 - 0.45) / 0.225).half().cpu()
+        )
+
+    def loop(self, variant: str) -> Work:
+        sizes, model = self.sizes, self._model(variant)
+        corpus, file = workload.captions(sizes, sizes.dataset_images), self.folder / "features.npy"
+        if not file.exists():
+            stored = np.lib.format.open_memmap(
+                file, "w+", np.float16, (len(corpus), *self.features.shape[1:])
+            )
+            for row, features in zip(stored, itertools.cycle(workload.features(sizes))):
+                row[:] = features
+        stored = np.load(file, mmap_mode="r")
+
+        def collate(images: list[int]) -> tuple[Tensor, Tensor]:
+            return torch.from_numpy(stored[images]), padded([corpus[image] for image in images])
+
+        def epochs() -> Iterator[tuple[Tensor, Tensor]]:
+            on_gpu = self.device == "cuda"
+            loader: Any = torch.utils.data.DataLoader(
+                range(len(corpus)),  # type: ignore[arg-type]
+                sizes.images,
+                shuffle=True,
+                collate_fn=collate,
+                num_workers=4 * on_gpu,
+                persistent_workers=on_gpu,
+                pin_memory=on_gpu,
+            )
+            while True:
+                yield from loader
+
+        batches = epochs()
+
+        def loss() -> Float[Tensor, ""]:
+            features, targets = (part.to(self.device, non_blocking=True) for part in next(batches))
+            return cross_entropy(model, features.float(), targets)
+
+        work = self._training(model, variant, loss)
+        return Work(lambda steps: work.seconds(max(steps, LOOP_STEPS // 2)))
+
+    def reward(self, variant: str) -> Work:
+        corpus = workload.captions(self.sizes, self.sizes.dataset_images)
+        cider, trials = Cider(corpus), workload.trials(self.sizes, corpus)
+
+        def score() -> list[list[float]]:
+            return [cider.score(image, [[*ids, END] for ids in own]) for image, own in enumerate(trials)]
+
+        return Work(stopwatch(score, len), {"rewards": score()})
+
+    def _model(self, variant: str) -> Att2in:
+        model = Att2in(self.sizes).to(self.device)
+        model.to_words.bias.data[END] = workload.END_BIAS
+        if variant == "baseline_compiled":
+            model.compile()
+        return model
+
+    def _training(self, model: Att2in, variant: str, loss: Callable[[], Float[Tensor, ""]]) -> Work:
+        optimiser = torch.optim.Adam(model.parameters(), workload.LEARNING_RATE)
+
+        def step() -> Tensor:
+            optimiser.zero_grad()
+            with self._precision(variant):
+                value = loss()
+            value.backward()
+            torch.nn.utils.clip_grad_value_(model.parameters(), 0.1)
+            optimiser.step()
+            return value
+
+        return Work(stopwatch(step, Tensor.item))
+
+    def _inference(self, variant: str, compute: Callable[[], Any]) -> Work:
+        def step() -> Any:
+            with torch.inference_mode(), self._precision(variant):
+                return compute()
+
+        return Work(stopwatch(step, len))
+
+    def _precision(self, variant: str) -> torch.autocast:
+        return torch.autocast(self.device, torch.bfloat16, enabled=variant == "baseline_bfloat16")
+
+
+def padded(images: list[list[list[int]]]) -> Int[Tensor, "rows time"]:
+    rows = [[*ids, END] for image in images for ids in image]
+    longest = max(map(len, rows))
+    return torch.tensor([row + [PAD] * (longest - len(row)) for row in rows])

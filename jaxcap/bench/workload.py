@@ -1,0 +1,95 @@
+"""What both sides are timed on: generated features and captions, at COCO's sizes and caption lengths."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float16, UInt8
+
+from jaxcap.tokens import RESERVED
+
+COCO_LENGTHS = {7: 48, 8: 821, 9: 1138, 10: 1086, 11: 757, 12: 462, 13: 276, 14: 160, 15: 88, 16: 169}
+"""How many of 5,005 COCO validation captions have each number of words, cut at 16 as is usual."""
+COCO_IMAGES = 113_287
+LOOP_STEPS = 12
+LEARNING_RATE = 5e-5
+END_BIAS = -10.0
+RESNET50_FLOPS = 8.17e9
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    images: int = 16
+    dataset_images: int = 1024
+    sentences: int = 5
+    """An image's captions, samples or beams."""
+    regions: int = 49
+    channels: int = 2048
+    words: int = 9488
+    width: int = 512
+    positions: int = 17
+
+
+class Work(NamedTuple):
+    seconds: Callable[[int], float]
+    """Runs that many steps, and gives the time of one."""
+    facts: dict[str, Any] = {}  # noqa: RUF012
+
+
+def stopwatch(step: Callable[[], Any], wait: Callable[[Any], Any]) -> Callable[[int], float]:
+    """As in training, the host waits for the device only after the last step."""
+
+    def seconds(steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            result = step()
+        wait(result)
+        return (time.perf_counter() - start) / steps
+
+    return seconds
+
+
+def captions(sizes: Sizes, images: int, seed: int = 0) -> list[list[list[int]]]:
+    """Each image's captions as ids, without END. The words follow Zipf's law."""
+    random = np.random.default_rng(seed)
+    counts = np.array(list(COCO_LENGTHS.values()))
+    lengths = random.choice(list(COCO_LENGTHS), (images, sizes.sentences), p=counts / counts.sum())
+    weights = 1 / np.arange(1, sizes.words - RESERVED + 1)
+    ids = RESERVED + random.choice(len(weights), (*lengths.shape, sizes.positions), p=weights / weights.sum())
+    return [
+        [row[: min(length, sizes.positions - 1)].tolist() for row, length in zip(*image, strict=True)]
+        for image in zip(ids, lengths, strict=True)
+    ]
+
+
+def trials(sizes: Sizes, corpus: list[list[list[int]]]) -> list[list[list[int]]]:
+    """For one batch, samples and a greedy sentence to reward. Each starts as a reference does."""
+    others = captions(dataclasses.replace(sizes, sentences=sizes.sentences + 1), sizes.images, seed=1)
+    return [
+        [references[index % sizes.sentences][:5] + ids[5:] for index, ids in enumerate(sentences)]
+        for references, sentences in zip(corpus, others, strict=False)
+    ]
+
+
+def features(sizes: Sizes) -> Float16[np.ndarray, "images regions channels"]:
+    shape = (sizes.images, sizes.regions, sizes.channels)
+    return np.random.default_rng(0).standard_normal(shape, np.float32).astype(np.float16)
+
+
+def pixels(sizes: Sizes) -> UInt8[np.ndarray, "images 224 224 3"]:
+    return np.random.default_rng(0).integers(0, 256, (sizes.images, 224, 224, 3), np.uint8)
+
+
+def att2in_flops(sizes: Sizes, *, trained: int = 0, decoded: int = 0, scored_tokens: float = 0) -> float:
+    """The matrix products of a step, with no credit for padding in the vocabulary layer.
+
+    `trained` and `decoded` count the sentences for each image that go both ways, or only forward.
+    """
+    width, cells = sizes.width, sizes.images * sizes.regions
+    encoding = 2 * cells * width * ((2 * sizes.channels + 3 * width) if trained else (sizes.channels + width))
+    recurrence = 2 * width * (13 * width + sizes.regions)
+    vocabulary = 2 * width * sizes.words
+    each = 3 * trained * recurrence + decoded * (recurrence + vocabulary)
+    return encoding + sizes.images * sizes.positions * each + 3 * scored_tokens * vocabulary

@@ -1,0 +1,48 @@
+"""`jaxcap compare`."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+from jaxcap.commands.flags import Parser
+from jaxcap.commands.tables import print_score_rows
+from jaxcap.errors import JaxcapError
+from jaxcap.files import read_json
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser("compare", "RUN... [--split=SPLIT] [--json]", "Prints finished runs' results in a table.")
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="run folders")
+    parser.add_argument("--split", choices=("val", "test"), help="one split alone (default: both)")
+    parser.add_json("print one object, from run to split to scores")
+    parsed, _ = parser.parse(arguments)
+
+    from jaxcap.remote import local_path
+    from jaxcap.tasks import run_folder, saved_config
+
+    results: dict[str, dict[str, dict[str, float]]] = {}
+    data = set()
+    for place in parsed.runs:
+        folder = local_path(place)
+        saved_config.read_saved(folder)
+        results[place] = {}
+        if not (folder / run_folder.RESULTS).exists():
+            log.warning(f"{place} has no results yet. Its training command resumes it.")
+            continue
+        scored = read_json(folder / run_folder.RESULTS)
+        results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
+        data.add(read_json(folder / run_folder.RECORD)["digests"]["data"])
+    if not any(results.values()):
+        raise JaxcapError(f"None of these runs has {parsed.split or 'any'} scores.")
+    if len(data) > 1:
+        log.warning("These runs differ in their data or its splits, so their scores are not comparable.")
+    if parsed.json:
+        print(json.dumps(results))
+        return 0
+    splits = [split for split in ("val", "test") if any(split in each for each in results.values())]
+    print_score_rows(
+        [(f"{split:4}  {place}", each.get(split, {})) for split in splits for place, each in results.items()]
+    )
+    return 0

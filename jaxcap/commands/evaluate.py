@@ -1,0 +1,26 @@
+"""`jaxcap evaluate`."""
+
+from collections.abc import Sequence
+
+import jaxcap
+from jaxcap.commands.flags import Parser
+from jaxcap.commands.tables import print_scores
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        "evaluate",
+        "RUN [--split=test] [--data=SOURCE] [--json] [SETTING...]",
+        "Captions a split with a run's best weights, and prints the official scores.",
+    )
+    parser.add_run()
+    parser.add_argument(
+        "--split", help="train, val or test (default: test; or all of --data, if it is new and has no splits)"
+    )
+    parser.add_json("print one flat object")
+    parser.add_settings(only=DATA_FLAGS + DECODING_FLAGS)
+    parsed, given = parser.parse(arguments)
+    scores = jaxcap.load(parsed.run, trust_code=parsed.trust_code).evaluate(parsed.split, **given)
+    print_scores(parsed.split or "", scores, as_json=parsed.json)
+    return 0

@@ -1,0 +1,71 @@
+"""An argument parser whose flags are a config's dotted settings."""
+
+import argparse
+from collections.abc import Collection, Sequence
+from typing import Any, NoReturn
+
+from jaxcap import settings
+from jaxcap.config import Config
+from jaxcap.errors import JaxcapError
+
+_PLACEHOLDERS = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, verb: str, usage: str, description: str) -> None:
+        super().__init__(f"jaxcap {verb}", f"%(prog)s {usage}", description, allow_abbrev=False)
+        self._settings: dict[str, settings.Setting] = {}
+
+    def error(self, message: str) -> NoReturn:
+        raise JaxcapError(f"{message[:1].upper()}{message[1:]}. See {self.prog} --help.")
+
+    def add_json(self, help: str) -> None:
+        self.add_argument("--json", action="store_true", help=help)
+
+    def add_run(self) -> None:
+        self.add_argument("run", metavar="RUN", help="a run folder")
+        self.add_argument(
+            "--trust_code", action="store_true", help="execute the user's model file that the run keeps"
+        )
+
+    def add_settings(self, config: Config | None = None, only: Collection[str] = ()) -> None:
+        """With `only`, just those groups, which start from a run's values and so show no default."""
+        group = self.add_argument_group("settings", "These override the run's own." if only else None)
+        for name, entry in settings.list_settings(config or Config(model=None)).items():
+            if only and name.partition(".")[0] not in only:
+                continue
+            self._settings[name] = entry
+            default = "" if only or entry.value is None else f" [{entry.value}]"
+            text = entry.metadata.get("help", "")
+            group.add_argument(
+                f"--{name}",
+                default=argparse.SUPPRESS,
+                metavar="|".join(map(str, entry.choices)) or _PLACEHOLDERS[entry.kind],
+                help=((text.partition(" (default")[0] if only else text) + default).replace("%", "%%"),
+            )
+
+    def parse(
+        self, arguments: Sequence[str], unchecked: tuple[str, ...] = ()
+    ) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """The verb's own arguments, and the settings that were given, as text.
+
+        Flags that start with one of `unchecked` count as settings, and are for the caller to check.
+        """
+        arguments = list(arguments)
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        for index, argument in enumerate(arguments[:end]):
+            if not argument.startswith("--"):
+                continue
+            name = argument[2:].partition("=")[0]
+            if f"--{name}" not in self._option_string_actions:
+                if not name.startswith(unchecked):
+                    known = [flag[2:] for flag in self._option_string_actions if flag.startswith("--")]
+                    raise settings.unknown_flag(name, known)
+                self._settings[name] = settings.Setting(None, str, False, (), {})
+                self.add_argument(f"--{name}", dest=name, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+            if "=" not in argument and name in self._settings and self._settings[name].kind is bool:
+                arguments[index] += "=true"  # so that it does not swallow the input after it
+        parsed = (
+            self.parse_intermixed_args(arguments) if end == len(arguments) else self.parse_args(arguments)
+        )
+        return parsed, {name: value for name, value in vars(parsed).items() if name in self._settings}

@@ -1,0 +1,118 @@
+"""`jaxcap predict`."""
+
+import io
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jaxcap
+from jaxcap import console
+from jaxcap.commands.flags import Parser
+from jaxcap.config import DECODING_FLAGS
+from jaxcap.errors import JaxcapError, name_some
+
+if TYPE_CHECKING:
+    from jaxcap.tasks.captioning.inputs import Input
+    from jaxcap.tasks.captioning.prediction import Prediction
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        "predict",
+        "RUN INPUT... [--json] [--output=FILE] [--attention=DIR] [SETTING...]",
+        "Prints a caption for each photograph, in order. One that cannot be read is named, and the exit "
+        "status is then 1.",
+    )
+    parser.add_run()
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        nargs="+",
+        help="a photograph, a folder, a .txt list of paths, a COCO image_info .json, or - for standard input",
+    )
+    parser.add_json("print one JSON object for each input")
+    parser.add_argument("--output", metavar="FILE", help="also write a .csv, or COCO results as .json")
+    parser.add_argument("--attention", metavar="DIR", help="draw where each word looked, into this folder")
+    parser.add_argument("--images", metavar="DIR", help="where the photographs of a list or image_info are")
+    parser.add_settings(only=DECODING_FLAGS)
+    parsed, given = parser.parse(arguments)
+
+    from jaxcap.tasks.captioning.outputs import AttentionFolder, OutputFile
+    from jaxcap.tasks.captioning.run import predict_each
+
+    inputs = _gather(parsed.inputs, parsed.images)
+    trained = jaxcap.load(parsed.run, trust_code=parsed.trust_code)
+    output = None
+    if parsed.output:
+        n_best = trained.config.replace(given).decode.n_best
+        output = OutputFile(parsed.output, inputs, n_best, trained.folder)
+    pictures = AttentionFolder(parsed.attention) if parsed.attention else None
+
+    failed = []
+    predictions = predict_each(trained, inputs, given, with_attention=bool(pictures))
+    # On a terminal the captions themselves show the progress, and a bar would be drawn over them.
+    with console.progress("Captioning", len(inputs), hidden=sys.stdout.isatty()) as advance:
+        for prediction in predictions:
+            if prediction.error:
+                failed.append(prediction.input)
+            elif pictures:
+                pictures.add(prediction)
+            if output:
+                output.add(prediction)
+            if parsed.json:
+                print(json.dumps(_as_object(prediction), ensure_ascii=False))
+            elif not prediction.error:
+                for text in (prediction.output, *(text for text, _ in prediction.alternatives)):
+                    print(prediction.input, text, sep="\t")
+            advance(1)
+    if output:
+        output.write()
+    if failed:
+        log.warning(f"{len(failed):,} of {len(inputs):,} inputs have no caption: {name_some(failed)}.")
+    return int(bool(failed))
+
+
+def _gather(sources: Sequence[str], images: str | None) -> "list[Input]":
+    from jaxcap.remote import local_path
+    from jaxcap.tasks.captioning.inputs import gather_inputs
+
+    folder = local_path(images) if images else None
+    if folder and not folder.is_dir():
+        raise JaxcapError(f"--images={images}: there is no such folder.")
+    return [
+        each
+        for source in sources
+        for each in (_standard_input(folder) if source == "-" else gather_inputs([source], folder))
+    ]
+
+
+def _standard_input(folder: Path | None) -> "list[Input]":
+    """One photograph's bytes, or a list of paths."""
+    import PIL.Image
+
+    from jaxcap.data.images import open_lazily
+    from jaxcap.tasks.captioning.inputs import Input, listed_inputs
+
+    content = sys.stdin.buffer.read()
+    try:
+        return [Input("-", open_lazily(io.BytesIO(content)))]
+    except PIL.Image.DecompressionBombError:
+        raise JaxcapError("The photograph on standard input has too many pixels. Scale it down.") from None
+    except OSError:
+        inputs = listed_inputs(content, "Standard input", folder or Path())
+    if not inputs:
+        raise JaxcapError("Standard input is empty. Send it a photograph, or one path a line.")
+    return inputs
+
+
+def _as_object(prediction: "Prediction") -> dict[str, Any]:
+    if prediction.error:
+        return {"input": prediction.input, "error": prediction.error}
+    others = [{"output": text, "score": score} for text, score in prediction.alternatives]
+    best = {"input": prediction.input, "output": prediction.output, "score": prediction.score}
+    return best | ({"alternatives": others} if others else {})

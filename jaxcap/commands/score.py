@@ -1,0 +1,21 @@
+"""`jaxcap score`."""
+
+from collections.abc import Sequence
+
+import jaxcap
+from jaxcap.commands.flags import Parser
+from jaxcap.commands.tables import print_scores
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        "score", "RESULTS REFERENCES [--json] [--language=CODE]", "Prints the official scores of captions."
+    )
+    parser.add_argument("results", metavar="RESULTS", help="a COCO results file")
+    parser.add_argument("references", metavar="REFERENCES", help="a COCO annotation file")
+    parser.add_argument("--language", default="en", metavar="CODE", help="the captions' language [en]")
+    parser.add_json("print one flat object")
+    parsed, _ = parser.parse(arguments)
+    scores = jaxcap.score(parsed.results, parsed.references, language=parsed.language)
+    print_scores("", scores, as_json=parsed.json)
+    return 0

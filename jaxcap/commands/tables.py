@@ -1,0 +1,32 @@
+"""Scores on standard output."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+_SCORES = {
+    "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
+    "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
+}  # fmt: skip
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first column is set left and the others right. Nothing is wrapped or cut to fit a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *rest in rows:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+
+
+def print_score_rows(rows: Sequence[tuple[str, Mapping[str, float]]]) -> None:
+    keys = [key for key in _SCORES if any(key in scores for _, scores in rows)]
+    cells = [
+        [name, *(f"{scores[key]:.1f}" if key in scores else "-" for key in keys)] for name, scores in rows
+    ]
+    if keys:
+        print_table([["", *(_SCORES[key] for key in keys)], *cells])
+
+
+def print_scores(name: str, scores: Mapping[str, float], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        print_score_rows([(name, scores)])
