@@ -1,7 +1,27 @@
+import logging
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests import support  # noqa: E402
+
+
+def pytest_configure(config):
+    """One throwaway cache, which the workers and every subprocess share, so that little compiles twice."""
+    if hasattr(config, "workerinput"):
+        return
+    cache = tempfile.mkdtemp(prefix="jaxcap-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ.pop("JAXCAP_DISTRIBUTED", None)
+    os.environ["JAXCAP_CACHE"] = cache
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{cache}/compiled"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +31,25 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("JAXCAP_TEST_DATA does not name the real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def logs(caplog, monkeypatch):
+    """`caplog`, even after another test has run the command line, which stops logs from propagating."""
+    monkeypatch.setattr(logging.getLogger("jaxcap"), "propagate", True)
+    caplog.set_level(logging.INFO, "jaxcap")
+    return caplog
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A small captioned set. Copy it before changing it."""
+    return support.write_photos(tmp_path_factory.mktemp("data") / "photos")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, photos):
+    """A finished run of the tiny model. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    support.jaxcap(*support.tiny(photos, folder))
+    return folder

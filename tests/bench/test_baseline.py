@@ -1,0 +1,102 @@
+"""The baseline computes what jaxcap does, from the same weights."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxcap import models
+from jaxcap.bench import workload
+from jaxcap.bench.baseline.cider import Cider
+from jaxcap.bench.harness import measure
+from jaxcap.config import CrossEntropy, Decoding
+from jaxcap.decoding.search import search
+from jaxcap.objectives.cross_entropy import cross_entropy
+from jaxcap.tokens import END, PAD, START
+from tests.support import random_model
+
+torch = pytest.importorskip("torch")
+
+from jaxcap.bench.baseline import att2in  # noqa: E402
+from jaxcap.bench.baseline.cases import padded  # noqa: E402
+
+SIZES = workload.Sizes(images=12, regions=3, channels=5, words=12, width=6, positions=10)
+FEATURES = workload.features(SIZES).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def twins():
+    ours = random_model(models.Att2in(width=6, embedding_width=6, attention_width=6, dropout=0), 12, spread=1.0)
+    p = jax.tree.map(np.array, ours.params)
+    p["from_word"]["bias"][6:12] += 1  # the forget gate's
+    p["to_words"]["bias"][[PAD, START]] = -1e9
+    p["to_words"] = {name: value[..., :12] for name, value in p["to_words"].items()}
+    p["to_keys"], p["to_query"] = p["attention"]["to_keys"], {"matrix": p["from_hidden"]["matrix"][:, 30:]}
+    p["from_hidden"] = {"matrix": p["from_hidden"]["matrix"][:, :30]}
+    p["scorer"] = {"matrix": p.pop("attention")["scorer"][:, None]}
+    p["embedding"] = {"matrix": p["embedding"]["embedding"][:12].T * 6**0.5}
+    theirs = att2in.Att2in(SIZES).eval()
+    theirs.load_state_dict(
+        {
+            f"{layer}.{name.replace('matrix', 'weight')}": torch.tensor(value.T)
+            for layer, values in p.items()
+            for name, value in values.items()
+        }
+    )
+    return ours, theirs
+
+
+def test_the_loss_is_the_same(twins):
+    ours, theirs = twins
+    targets = padded(workload.captions(SIZES, SIZES.images))
+    by_time = jnp.array(targets.numpy().T.reshape(-1, SIZES.images, 5))
+    total, count = cross_entropy(CrossEntropy(), ours, FEATURES, by_time, jnp.ones(12, jnp.uint32), 0.0)["loss"]
+    assert float(total / count) == pytest.approx(att2in.cross_entropy(theirs, torch.tensor(FEATURES), targets).item())
+
+
+@pytest.mark.parametrize("sort", [True, False])
+def test_the_beams_are_the_same(twins, sort):
+    ours, theirs = twins
+    beams = search(ours.stepper(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10))
+    with torch.no_grad():
+        scores, sentences = zip(*att2in.beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True)
+    assert [list(ids[ids != PAD]) for ids in np.asarray(beams.tokens[:, 0])] == list(sentences)
+    assert len(set(map(len, sentences))) > 1
+    np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
+
+
+def test_the_host_reward_is_the_official_cider():
+    from pycocoevalcap.cider.cider import Cider as Official
+
+    def spelt(ids):
+        return " ".join(map(str, [*ids, END]))
+
+    corpus = workload.captions(SIZES, SIZES.images)
+    candidates = [own[0] for own in workload.trials(SIZES, corpus)]
+    references = {image: list(map(spelt, own)) for image, own in enumerate(corpus)}
+    _, expected = Official().compute_score(references, {i: [spelt(ids)] for i, ids in enumerate(candidates)})
+    actual = [Cider(corpus).score(image, [[*ids, END]])[0] for image, ids in enumerate(candidates)]
+    np.testing.assert_allclose(actual, expected, atol=1e-9)
+
+
+TINY = {"images": 2, "dataset_images": 8, "regions": 3, "channels": 5, "words": 20, "width": 8}
+
+
+@pytest.mark.parametrize("case", ["xe", "scst", "beam", "encoder", "loop", "reward"])
+def test_each_case_runs_on_both_sides(case, tmp_path):
+    from jaxcap.bench import cases
+    from jaxcap.bench.baseline import cases as baseline
+
+    sizes = workload.Sizes(**TINY)
+    works = [getattr(side.Cases(sizes, tmp_path), case)("default") for side in (cases, baseline)]
+    assert all(np.isfinite(work.seconds(1)) for work in works)
+    np.testing.assert_allclose(*(work.facts.get("rewards", 0) for work in works), atol=1e-5)
+
+
+@pytest.mark.parametrize("has_torch", [True, False])
+def test_a_row_has_the_documented_figures(has_torch, monkeypatch):
+    if not has_torch:
+        monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    (row,) = measure("xe", TINY, rounds=1)
+    assert row["ratio"] == (row["baseline"] / row["jaxcap"] if has_torch else None)
+    assert all(row[key] for key in ("case", "tokens_per_second", "peak_memory_bytes", "matrix_rate_share"))

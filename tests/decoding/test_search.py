@@ -1,0 +1,115 @@
+"""Search on a scripted model, whose logits are a random function of the whole prefix."""
+
+import collections
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxcap.config import Decoding
+from jaxcap.decoding.rollout import sampled
+from jaxcap.decoding.search import search
+from jaxcap.nn import noise
+from jaxcap.tokens import END, IMPOSSIBLE, PAD, START, UNKNOWN
+
+WORDS, SIZE, STATES, LENGTH = (4, 5, 6, 7), 8, 211, 4
+
+
+def tables(count, seed=0, end=0.0):
+    logits = np.random.default_rng(seed).normal(0, 2, (count, STATES, SIZE)).astype(np.float32)
+    logits[..., [PAD, START]] = IMPOSSIBLE
+    logits[..., END] += end
+    return logits
+
+
+def advance(memory, state, previous, time):
+    state = (state * SIZE + previous) % STATES
+    return state, jnp.take_along_axis(memory, state[..., None], 1)
+
+
+@functools.cache
+def compiled(**settings):
+    settings = Decoding(**{"max_length": LENGTH} | settings)
+    return jax.jit(lambda m: search(advance, m, jnp.zeros(len(m), int), jnp.arange(len(m)), settings))
+
+
+def decode(memory, **settings):
+    tokens, scores = jax.device_get(compiled(**settings)(memory))
+    return [
+        [(tuple(ids[ids != PAD]), score) for ids, score in zip(*own, strict=True) if score > -np.inf]
+        for own in zip(tokens, scores, strict=True)
+    ]
+
+
+def score_of(table, sentence):
+    state, total = 0, 0.0
+    for previous, token in zip((START, *sentence), sentence, strict=False):
+        state = (state * SIZE + previous) % STATES
+        total += table[state, token] - np.logaddexp.reduce(table[state].astype(float))
+    return total
+
+
+@pytest.mark.parametrize("penalty", [0, 0.7, 2])
+def test_a_wide_beam_equals_brute_force(penalty):
+    sentences = [(*words, END) for n in range(LENGTH) for words in itertools.product(WORDS, repeat=n)]
+    memory = tables(30)
+    for table, found in zip(memory, decode(memory, beam_size=320, n_best=3, length_penalty=penalty), strict=True):
+        best = sorted(sentences, key=lambda ids: -score_of(table, ids) / len(ids) ** penalty)[:3]
+        assert [ids for ids, _ in found] == best
+        np.testing.assert_allclose([s for _, s in found], [score_of(table, ids) for ids in best], atol=1e-5)
+
+
+def test_the_best_unfinished_beam_comes_back_when_none_can_end():
+    memory = tables(5, end=IMPOSSIBLE)
+    for table, ((ids, score),) in zip(memory, decode(memory, beam_size=256), strict=True):
+        assert ids == max(itertools.product(WORDS, repeat=LENGTH), key=lambda ids: score_of(table, ids))
+        assert score == pytest.approx(score_of(table, ids), abs=1e-5)
+
+
+def test_a_beam_of_one_is_greedy():
+    from jaxcap.decoding.beam import beam_search
+
+    memory = tables(40)
+    beams = beam_search(advance, memory, jnp.zeros(40, int), beam_size=1, max_length=LENGTH, banned=(UNKNOWN,))
+    tokens, scores = compiled(beam_size=1)(memory)
+    np.testing.assert_array_equal(beams.tokens, tokens)
+    np.testing.assert_allclose(beams.scores, scores, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"beam_size": 1}, {"beam_size": 3, "n_best": 2}, {"sample": True}])
+def test_batch_mates_change_nothing(settings):
+    short, long = tables(1, end=3.0), tables(1, 1, end=-20.0)
+    assert decode(short, **settings)[0] == decode(np.concatenate([short, long]), **settings)[0]
+
+
+def test_more_outputs_than_there_are_sentences_gives_only_real_ones():
+    (found,) = decode(tables(1), beam_size=20, n_best=20, max_length=1)
+    assert sorted(ids for ids, _ in found) == [(token,) for token in (END, *WORDS)]
+
+
+def test_unknown_appears_only_on_request():
+    memory = tables(1)
+    memory[..., UNKNOWN] = 30
+    assert UNKNOWN not in decode(memory)[0][0][0]
+    assert UNKNOWN in decode(memory, allow_unknown=True)[0][0][0]
+
+
+def test_samples_follow_the_model_and_carry_their_scores():
+    (table,) = memory = tables(1)
+    (found,) = decode(memory, sample=True, n_best=20_000, max_length=2, allow_unknown=True)
+    for (ids, score), count in collections.Counter(found).items():
+        chance = np.exp(score_of(table, ids))
+        assert score == pytest.approx(np.log(chance), abs=1e-5)
+        assert abs(count - 20_000 * chance) < 4 * np.sqrt(20_000 * chance) + 2
+
+
+def test_sampling_spans_blocks_and_obeys_the_temperature():
+    logits = np.full(300, IMPOSSIBLE, np.float32)
+    logits[[5, 127, 128, 299]] = np.log([0.1, 0.2, 0.3, 0.4])
+    seeds = noise.for_sentences(jnp.array([3], jnp.uint32), 20_000)
+    counts = np.bincount(sampled(seeds, 0.5)(jnp.broadcast_to(logits, (1, 20_000, 300)), 0)[0])
+    assert list(np.flatnonzero(counts)) == [5, 127, 128, 299]
+    np.testing.assert_allclose(counts[counts > 0] / 20_000, np.array([1, 4, 9, 16]) / 30, atol=0.012)

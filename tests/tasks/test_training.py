@@ -1,0 +1,134 @@
+import json
+import math
+import shutil
+
+import pytest
+
+import jaxcap as api
+from jaxcap import settings
+from jaxcap.data.scenes import scenes_folder
+from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.tasks.experiments import built_in_experiments
+from jaxcap.tokens import UNKNOWN
+from tests.support import jaxcap, log_rows, read_json, tiny
+
+
+def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "generated scenes" in jaxcap("--exp=show_attend_tell").err
+    run = api.load("runs/show_attend_tell-scenes")
+    assert run.results["test"]["bleu4"] > 60
+
+    objects, names = read_json(scenes_folder() / "objects.json"), read_json(run.folder / "data.json")["splits"]["test"]
+    hits = []
+    for name, prediction in zip(names, run.predict([scenes_folder() / name for name in names]), strict=True):
+        things = objects[name.rpartition("/")[2]]
+        for token, weights in zip(prediction.tokens, prediction.attention, strict=True):
+            named = [thing for thing in things if token in (thing["colour"], thing["shape"])]
+            if len(named) == 1:
+                hits.append(weights[named[0]["row"], named[0]["column"]] == weights.max())
+    # Chance is 1 in 16, and 1 in 2 for attention that finds objects but not the named one.
+    assert len(hits) > 500 and sum(hits) / len(hits) > 0.7
+
+
+@pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {"show_attend_tell"}))
+def test_every_experiment_runs_on_generated_data(name, tmp_path):
+    jaxcap(f"--exp={name}", "--train.steps=2", f"--workdir={tmp_path}")
+    stages = {row["stage"] for row in log_rows(tmp_path)}
+    assert stages == {"cross_entropy", *{name} & {"scst", "mixer"}}
+    assert all(math.isfinite(row.get("loss", 0)) for row in log_rows(tmp_path))
+    assert read_json(tmp_path / "results.json").keys() == {"val", "test"}
+
+
+def test_the_run_folder_is_complete(trained):
+    assert {path.name for path in trained.glob("[!.]*")} == {
+        *("config.json", "data.json", "vocabulary.model", "feature_scaling.safetensors", "checkpoints"),
+        *("progress.json", "metrics.jsonl", "tensorboard", "results.json", "report.html"),
+    }
+    assert "zebra" in (trained / "report.html").read_text()
+
+
+def test_the_logged_score_is_evaluates_and_the_official_one_on_raw_references(trained, photos):
+    logged = max(row.get("val/cider", 0) for row in log_rows(trained))
+    evaluated = json.loads(jaxcap("evaluate", trained, "--split=val", "--json").out)
+    assert logged == evaluated["cider"] > 0 and evaluated == read_json(trained / "results.json")["val"]
+
+    from pycocoevalcap.bleu.bleu import Bleu
+
+    references = {}
+    for line in (photos / "captions.csv").read_text().splitlines():
+        name, caption, split = line.split(",")
+        if split == "test":
+            references.setdefault(name, []).append(caption.lower().strip("."))
+    predictions = api.load(trained).predict([photos / name for name in references])
+    official, _ = Bleu(4).compute_score(references, {n: [p.output] for n, p in zip(references, predictions, strict=True)})
+    assert read_json(trained / "results.json")["test"]["bleu4"] == pytest.approx(100 * official[3])
+
+
+def test_a_word_seen_only_in_test_is_unknown(trained):
+    known, unseen = Vocabulary((trained / "vocabulary.model").read_bytes()).encode("wall zebra")
+    assert known != UNKNOWN == unseen
+
+
+def test_every_caption_trains_once_an_epoch_however_many_an_image_has(photos):
+    import numpy as np
+
+    from jaxcap.nn.encoders import load_encoder
+    from jaxcap.tasks.captioning import dataset
+    from jaxcap.tasks.captioning.batches import Batches, TrainingSet
+    from jaxcap.tasks.image_features import FeatureExtractor
+    from jaxcap.training.devices import Devices
+
+    captions = dataset.read_data(api.experiment("fc", data=photos), None)
+    train = dataset.with_features(captions.splits, FeatureExtractor(load_encoder("pixels")))["train"]
+    sentences = [f"{number} x" for number in range(sum(len(image.captions) for image in train.images))]
+    vocabulary = Vocabulary.build(sentences, kind="word", min_count=1, size=999)
+    data = TrainingSet(train, sentences, vocabulary, Devices())
+    for field, wanted in [("targets", True), ("references", False)]:
+        batches = Batches(data, 7, 0, targets=wanted, references=not wanted)
+        rows = np.concatenate([getattr(b, field) for b in batches.between(0, batches.plan.steps_per_epoch)])
+        assert sorted(filter(None, map(vocabulary.decode, rows.reshape(-1, 3)))) == sorted(sentences)
+
+
+def test_features_and_vocabulary_follow_replaced_files(photos, trained, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "data")
+    (data / "captions.csv").write_text((data / "captions.csv").read_text().replace("wall", "door"))
+    shutil.copy(data / "000000000001.jpg", data / "000000000000.jpg")
+    jaxcap(*tiny(data, tmp_path / "run"))
+    digests = read_json(tmp_path / "run/data.json")["splits"]["train"]
+    assert digests["000000000000.jpg"] == digests["000000000001.jpg"]
+    assert "door" in api.load(tmp_path / "run").predict(data / "000000000030.jpg")[0].output
+
+
+def test_chinese_needs_its_flag_and_gets_no_english_measures(photos, tmp_path):
+    from tests.support import refusal
+
+    rows = [f"{file.name},一只黑色的小狗在绿色的草地上奔跑。" for file in sorted(photos.glob("*.jpg"))]
+    (tmp_path / "zh.csv").write_text("\n".join(["image,caption", *rows]), encoding="utf-8")
+    flags = tiny(tmp_path / "zh.csv", tmp_path / "run", {"images": photos, "train.steps": 40})
+    assert "--language" in refusal(*flags)
+    results = json.loads(jaxcap(*flags, "--language=zh", "--json").out)
+    assert not {"meteor", "dangling"} & results["val"].keys() and results["val"]["bleu1"] > 50
+    assert " " not in api.load(tmp_path / "run").predict(photos)[0].output
+
+
+@pytest.mark.parametrize("name", ["show_attend_tell", "scst", "mixer"])
+def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys):
+    from jaxcap.main import main
+    from jaxcap.tasks import saved_config
+
+    config = api.experiment(name)
+    with pytest.raises(SystemExit):
+        main([f"--exp={name}", "--help"])
+    text = capsys.readouterr().out
+    assert all(f"--{flag} " in text for flag in settings.list_settings(config))
+    (tmp_path / "config.json").write_text(json.dumps(saved_config.to_saved(config)))
+    assert saved_config.from_saved(tmp_path, trust_code=False) == config
+
+
+@pytest.mark.parametrize(
+    "source", ["coco_sample", "flickr8k/extras/captions.txt", "flickr8k/extras/dataset_flickr8k_excerpt.json"]
+)
+def test_real_layouts_train_as_they_are(source, real_data, tmp_path):
+    jaxcap(*tiny(real_data / source, tmp_path, {"train.steps": 2, "decode.beam_size": 1}))
+    assert read_json(tmp_path / "results.json").keys() == ({"val"} if source == "coco_sample" else {"val", "test"})

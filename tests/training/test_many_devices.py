@@ -1,0 +1,67 @@
+import asyncio
+import json
+import signal
+import socket
+
+import pytest
+
+import jaxcap as api
+from tests.support import finish, jaxcap, log_rows, read_json, start, tiny, wait_for_line
+
+
+def assert_same_figures(ours, theirs):
+    for row, expected in zip(log_rows(ours), log_rows(theirs), strict=True):
+        assert row == pytest.approx(expected, rel=2e-3, abs=1e-4)
+    assert read_json(ours / "results.json") == read_json(theirs / "results.json")
+
+
+def test_four_devices_give_one_devices_losses_and_scores(photos, tmp_path):
+    """Both stages, with dropout; 11 validation images leave the last batch short."""
+    changes = {"exp": "scst", "train.steps": 10}
+    jaxcap(*tiny(photos, tmp_path / "one", changes))
+    assert "4 x cpu" in finish(start(*tiny(photos, "four", changes), devices=4, cwd=tmp_path)).err
+    assert_same_figures(tmp_path / "four", tmp_path / "one")
+
+    async def as_in_a_notebook():
+        return api.load(tmp_path / "four").predict(photos)
+
+    expected = api.load(tmp_path / "one").predict(photos)
+    assert [each.output for each in asyncio.run(as_in_a_notebook())] == [each.output for each in expected]
+
+
+def test_a_batch_that_the_devices_do_not_divide_names_one_that_they_do(photos, tmp_path):
+    process = start(*tiny(photos, tmp_path / "run", {"train.batch_size": 7}), devices=4)
+    assert "Use --train.batch_size=8" in finish(process, 2).err
+
+
+def two_hosts(*arguments, env=()):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    return [
+        start(*arguments, env={"JAXCAP_DISTRIBUTED": f"127.0.0.1:{port},2,{index}"} | dict(env))
+        for index in (0, 1)
+    ]
+
+
+def test_two_hosts_survive_a_kill_and_their_run_loads_in_one(photos, trained, tmp_path):
+    flags = tiny(photos, tmp_path / "run", {"train.checkpoint_every": 1})
+    env = {"JAXCAP_CACHE": str(tmp_path / "cache")}
+    hosts = two_hosts(*flags, env=env)
+    try:
+        wait_for_line(hosts[0], "step 6/")
+    finally:
+        for host in hosts:
+            host.kill()
+    for host in hosts:
+        finish(host, -signal.SIGKILL)
+
+    first, second = two_hosts(*flags, env=env)
+    try:
+        log = finish(first).err
+        finish(second)
+    finally:
+        second.kill()
+    assert "on 2 hosts" in log and "Resuming" in log
+    assert_same_figures(tmp_path / "run", trained)
+    assert json.loads(jaxcap("evaluate", tmp_path / "run", "--json").out) == read_json(trained / "results.json")["test"]
