@@ -38,7 +38,7 @@ class VocabularySettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    epochs: int = setting(12, "passes over the training split", least=1)
+    epochs: int = setting(10, "passes over the training split", least=1)
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
     batch_size: int = setting(32, "images in a step, over all devices", least=1)
     learning_rate: float = setting(1e-3, "Adam's rate after the warm-up", least=0)
@@ -65,7 +65,7 @@ class Training:
 class Pretraining:
     """The cross-entropy stage that comes before a reward objective. `Training` gives its other settings."""
 
-    epochs: int = setting(12, "epochs of cross-entropy, when there is no --init_from", least=1)
+    epochs: int = setting(10, "epochs of cross-entropy, when there is no --init_from", least=1)
     learning_rate: float = setting(1e-3, "Adam's rate in that stage", least=0)
     decay: float = setting(0.9, "factor by which that rate falls in each epoch", least=0.01, below=1.001)
 

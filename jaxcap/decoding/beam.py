@@ -35,6 +35,7 @@ def beam_search(
     n_best: int = 1,
     length_penalty: float = 0,
     banned: Sequence[int] = (),
+    allow_empty: bool = True,
 ) -> Beams:
     """Each source's `n_best` sentences, by `score / length ** length_penalty`.
 
@@ -57,8 +58,10 @@ def beam_search(
             time, state, live, ended = search
             previous = jnp.where(time == 0, START, live.tokens[:, time - 1])
             state, (logits,) = advance(memory, state, previous[None], time)
+            too_soon = (time == 0) & (not allow_empty) & (jnp.arange(logits.shape[-1]) == END)
+            allowed = jnp.where(too_soon, IMPOSSIBLE, ban(logits, banned))
             # Only a beam's own best words can be among the best of all, so the rest are never touched again.
-            best_logits, best_words = lax.top_k(ban(logits, banned), min(beam_size, logits.shape[-1]))
+            best_logits, best_words = lax.top_k(allowed, min(beam_size, logits.shape[-1]))
             totals = live.scores[:, None] + best_logits - jax.nn.logsumexp(logits, -1, keepdims=True)
             totals = jnp.where(best_logits > IMPOSSIBLE / 2, totals, -jnp.inf)
             scores, picks = lax.top_k(totals.ravel(), beam_size)

@@ -41,6 +41,7 @@ def search(
             n_best=settings.n_best,
             length_penalty=settings.length_penalty,
             banned=banned,
+            allow_empty=False,  # a weak model's likeliest sentence is often the empty one
         )
     tokens, scores = rollout(
         advance, memory, repeat_state(state, settings.n_best), choose, settings.max_length

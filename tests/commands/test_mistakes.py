@@ -2,7 +2,6 @@
 
 import errno
 import json
-import resource
 import shutil
 import socket
 from pathlib import Path
@@ -57,18 +56,17 @@ def test_an_unreachable_hub_names_the_cure(photos, tmp_path):
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HOME": str(tmp_path / "hub")}
         env |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "NO_PROXY": "*", "no_proxy": "*"}
         error = finish(start(*tiny(photos, tmp_path / "run", {"encoder": "resnet18"}), env=env), 2).err
-    assert "cannot fetch" in error and "--encoder=path" in error and len(error.splitlines()) <= 2
+    assert "cannot fetch" in error and "--encoder=path" in error and len(error.splitlines()) <= 3
     assert not (tmp_path / "run").exists()
 
 
 def test_a_disk_that_fills_in_a_checkpoint_or_the_cache_harms_neither(photos, trained, tmp_path, monkeypatch):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
-
+    limited = "import resource, sys; from jaxcap.main import main\n"
+    limited += "resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000)); sys.exit(main())"
     monkeypatch.setenv("JAXCAP_CACHE", str(tmp_path / "cache"))
     for target, steps in [("features", 7), ("checkpoints", 20)]:
         process = start(
-            *tiny(photos, tmp_path / "run"), preexec_fn=limit_files, env={"JAX_ENABLE_COMPILATION_CACHE": "0"}
+            *tiny(photos, tmp_path / "run"), program=("-c", limited), env={"JAX_ENABLE_COMPILATION_CACHE": "0"}
         )
         error = finish(process, 2).err
         assert "Cannot write" in error and target in error.splitlines()[-1] and "Traceback" not in error

@@ -106,7 +106,7 @@ def test_attention_pictures_of_namesakes_do_not_collide(trained, photo, tmp_path
 
 
 def test_decoding_flags_take_effect(trained, photo):
-    (wide,) = lines(trained, photo, "--decode.beam_size=200", "--decode.n_best=3")
+    (wide,) = lines(trained, photo, "--decode.beam_size=200", "--decode.n_best=3", "--decode.length_penalty=0")
     scores = [each["score"] for each in (wide, *wide["alternatives"])]
     assert len(scores) == 3 and scores == sorted(scores, reverse=True)
     (short,) = lines(trained, "--decode.sample", photo, "--decode.max_length=2")

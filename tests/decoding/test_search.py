@@ -54,7 +54,7 @@ def score_of(table, sentence):
 
 @pytest.mark.parametrize("penalty", [0, 0.7, 2])
 def test_a_wide_beam_equals_brute_force(penalty):
-    sentences = [(*words, END) for n in range(LENGTH) for words in itertools.product(WORDS, repeat=n)]
+    sentences = [(*words, END) for n in range(1, LENGTH) for words in itertools.product(WORDS, repeat=n)]
     memory = tables(30)
     for table, found in zip(memory, decode(memory, beam_size=320, n_best=3, length_penalty=penalty), strict=True):
         best = sorted(sentences, key=lambda ids: -score_of(table, ids) / len(ids) ** penalty)[:3]
@@ -87,7 +87,7 @@ def test_batch_mates_change_nothing(settings):
 
 def test_more_outputs_than_there_are_sentences_gives_only_real_ones():
     (found,) = decode(tables(1), beam_size=20, n_best=20, max_length=1)
-    assert sorted(ids for ids, _ in found) == [(token,) for token in (END, *WORDS)]
+    assert sorted(ids for ids, _ in found) == [(token,) for token in WORDS]
 
 
 def test_unknown_appears_only_on_request():

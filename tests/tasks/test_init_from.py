@@ -32,7 +32,7 @@ def test_a_users_reward_is_what_training_raises(trained, tmp_path):
 
 
 def test_subword_rewards_are_said_to_differ_from_the_official_scores(photos, tmp_path):
-    changes = {"exp": "mixer", "vocabulary.kind": "subword", "vocabulary.size": 30, "train.steps": 2}
+    changes = {"exp": "mixer", "decode.length_penalty": None, "vocabulary.kind": "subword", "vocabulary.size": 30, "train.steps": 2}
     assert "equal the official scores only with words" in jaxcap(*tiny(photos, tmp_path, changes)).err
 
 

@@ -59,5 +59,5 @@ def test_data_cache_and_run_may_be_remote(photos, trained, tmp_path, monkeypatch
     assert "from step 7" in log and "Encoding" not in log
     bucket.get("/bucket/run", str(tmp_path / "fetched"), recursive=True)
     assert_same_run(tmp_path / "fetched", trained)
-    assert not bucket.glob("/bucket/run/checkpoints/latest-cross_entropy-7/*")
+    assert not bucket.find("/bucket/run/checkpoints/latest-cross_entropy-7")
     assert api.load("memory://bucket/run").results == read_json(trained / "results.json")

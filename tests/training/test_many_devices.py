@@ -11,13 +11,14 @@ from tests.support import finish, jaxcap, log_rows, read_json, start, tiny, wait
 
 def assert_same_figures(ours, theirs):
     for row, expected in zip(log_rows(ours), log_rows(theirs), strict=True):
+        assert row.pop("stage") == expected.pop("stage")
         assert row == pytest.approx(expected, rel=2e-3, abs=1e-4)
     assert read_json(ours / "results.json") == read_json(theirs / "results.json")
 
 
 def test_four_devices_give_one_devices_losses_and_scores(photos, tmp_path):
     """Both stages, with dropout; 11 validation images leave the last batch short."""
-    changes = {"exp": "scst", "train.steps": 10}
+    changes = {"exp": "scst", "decode.length_penalty": None, "train.steps": 10}
     jaxcap(*tiny(photos, tmp_path / "one", changes))
     assert "4 x cpu" in finish(start(*tiny(photos, "four", changes), devices=4, cwd=tmp_path)).err
     assert_same_figures(tmp_path / "four", tmp_path / "one")

@@ -29,7 +29,7 @@ def test_kills_at_random_moments_lose_nothing(photos, trained, tmp_path):
 
 def test_a_resume_is_exact_across_a_change_of_stage(photos, tmp_path):
     def flags(name):
-        return tiny(photos, tmp_path / name, {"exp": "scst", "train.checkpoint_every": 7})
+        return tiny(photos, tmp_path / name, {"exp": "scst", "decode.length_penalty": None, "train.checkpoint_every": 7})
 
     jaxcap(*flags("whole"))
     process = start(*flags("broken"))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from jaxtyping import Array, Float16, UInt8
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.encoders import resnet
 from jaxcap.nn.encoders.pixels import Pixels
+
+log = logging.getLogger(__name__)
 
 PIXELS = "pixels"
 ALIASES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
@@ -80,6 +83,9 @@ def _find_weights(name: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
     if isinstance(cached, str):  # asking the hub again could change the weights under a resumed run
         return Path(cached)
+    log.info(f"Fetching {name} from the Hugging Face hub")
+    verbosity = huggingface_hub.logging.get_verbosity()
+    huggingface_hub.logging.set_verbosity_error()  # it would report each of its retries
     try:
         return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
@@ -88,3 +94,5 @@ def _find_weights(name: str) -> Path:
             f"--encoder: cannot fetch {name} from the Hugging Face hub ({cause}).\n"
             "Check the name and the connection, or pass --encoder=path/to/model.safetensors."
         ) from error
+    finally:
+        huggingface_hub.logging.set_verbosity(verbosity)

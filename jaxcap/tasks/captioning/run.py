@@ -136,6 +136,8 @@ class Run:
         if unknown := [name for name in given if name not in known]:
             raise settings.unknown_flag(unknown[0], known)
         config = settings.override(self.config, given)
+        if "decode.length_penalty" not in given and (config.decode.sample or config.decode.beam_size == 1):
+            config = config.replace({"decode.length_penalty": 0})  # the run's own was for its beams
         config.check()
         config.decode.check_given(given)
         length = config.decode.max_length or self._trained.record.max_length
