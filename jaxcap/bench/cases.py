@@ -76,7 +76,7 @@ class Cases:
     def scst(self, variant: str) -> Work:
         sizes, count = self.sizes, self.sizes.sentences
         stage, weights = self.stage(SelfCritical(samples=count), variant, sizes.dataset_images)
-        tokens = sizes.images * count * sizes.positions
+        tokens = self._taught(sizes.dataset_images)["tokens"]
         flops = att2in_flops(sizes, trained=count, decoded=count + 1, scored_tokens=tokens)
         return self._steps(stage, weights, 1)._replace(facts={"tokens": tokens, "flops": flops})
 
@@ -86,7 +86,7 @@ class Cases:
         search = compiled_search(
             captioner.model, sizes.words, captioner.precision, settings, self.devices, False
         )
-        shared = self.devices.replicate((self.weights, captioner.scaling))
+        shared = self.devices.replicate((self.weights(ends=False), captioner.scaling))
         batch = self.devices.split((workload.features(sizes), np.arange(sizes.images, dtype=np.int32)))
         facts = {
             "tokens": sizes.images * sizes.positions,
@@ -151,12 +151,14 @@ class Cases:
         scaling = {"mean": np.zeros(sizes.channels, np.float32), "scale": np.ones(sizes.channels, np.float32)}
         return Captioner(model, vocabulary, scaling, "en", _precision(variant))
 
-    @functools.cached_property
-    def weights(self) -> Params:
-        """Untrained, and with END made unlikely, so that every decoded sentence runs to the full length."""
+    def weights(self, *, ends: bool = True) -> Params:
         shape = (self.sizes.regions, self.sizes.channels)
         weights = jax.tree.map(np.array, self.captioner("jaxcap").first_weights(0, shape))
-        weights["to_words"]["bias"][END] = workload.END_BIAS
+        into_gates = [weights[name]["matrix"] for name in ("from_word", "from_hidden", "from_context")]
+        last = weights["to_words"]
+        workload.imitate_captions(
+            into_gates, weights["from_word"]["bias"], last["matrix"], last["bias"], ends=ends
+        )
         return weights
 
     def stage(
@@ -178,7 +180,7 @@ class Cases:
             train=Training(batch_size=sizes.images, steps=steps, learning_rate=workload.LEARNING_RATE),
             decode=Decoding(max_length=sizes.positions),
         )
-        return build_stages(config, captioner, data, None)[-1], self.weights
+        return build_stages(config, captioner, data, None)[-1], self.weights()
 
     @functools.cache  # noqa: B019 (the loop and its bare step share one compilation)
     def _loop_stage(self, precision: str, steps: int) -> tuple[Stage, Params]:

@@ -2,20 +2,20 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float16, UInt8
+from jaxtyping import Float, Float16, UInt8
 
-from jaxcap.tokens import RESERVED
+from jaxcap.tokens import END, RESERVED
 
 COCO_LENGTHS = {7: 48, 8: 821, 9: 1138, 10: 1086, 11: 757, 12: 462, 13: 276, 14: 160, 15: 88, 16: 169}
 """How many of 5,005 COCO validation captions have each number of words, cut at 16 as is usual."""
 COCO_IMAGES = 113_287
 LOOP_STEPS = 12
-LEARNING_RATE = 5e-5
-END_BIAS = -10.0
+LEARNING_RATE = 1e-9
+"""So low that every round samples from the same model."""
 RESNET50_FLOPS = 8.17e9
 
 
@@ -73,6 +73,33 @@ def trials(sizes: Sizes, corpus: list[list[list[int]]]) -> list[list[list[int]]]
     ]
 
 
+def imitate_captions(
+    into_gates: Sequence[Float[np.ndarray, "inputs gates"]],
+    gate_bias: Float[np.ndarray, " gates"],
+    to_words: Float[np.ndarray, "width words"],
+    word_bias: Float[np.ndarray, " words"],
+    *,
+    ends: bool,
+) -> None:
+    """Changes an untrained Att2in so that it samples Zipf's words, at about COCO's lengths if it `ends`.
+
+    Uniform words would earn no reward, and jaxcap skips the gradient of a sample that has no advantage.
+    An eighth of the units become a clock, whose gates stay open, and END grows likelier as it runs.
+    """
+    width, tick = len(to_words), 0.03
+    clocks = max(width // 8, 1)
+    for matrix in into_gates:
+        matrix[:, np.arange(matrix.shape[1]) % width < clocks] = 0
+    gate_bias.reshape(5, width)[:, :clocks] = np.array([20, 20, 20, tick, tick])[:, None]
+    to_words *= 0.1
+    to_words[:clocks] = 0
+    to_words[:clocks, END] = 0.6 / tick / clocks
+    weights = 1 / np.arange(1, len(word_bias) - RESERVED + 1)
+    word_bias[RESERVED:] = np.log(weights / weights.sum())
+    word_bias[:RESERVED] = -30
+    word_bias[END] = -7.95 if ends else -30
+
+
 def features(sizes: Sizes) -> Float16[np.ndarray, "images regions channels"]:
     shape = (sizes.images, sizes.regions, sizes.channels)
     return np.random.default_rng(0).standard_normal(shape, np.float32).astype(np.float16)
@@ -85,11 +112,13 @@ def pixels(sizes: Sizes) -> UInt8[np.ndarray, "images 224 224 3"]:
 def att2in_flops(sizes: Sizes, *, trained: int = 0, decoded: int = 0, scored_tokens: float = 0) -> float:
     """The matrix products of a step, with no credit for padding in the vocabulary layer.
 
-    `trained` and `decoded` count the sentences for each image that go both ways, or only forward.
+    `trained` and `decoded` count the sentences for each image that get a gradient, and that are rolled out.
+    A rolled-out sentence's gradient needs no second pass forward.
     """
     width, cells = sizes.width, sizes.images * sizes.regions
     encoding = 2 * cells * width * ((2 * sizes.channels + 3 * width) if trained else (sizes.channels + width))
     recurrence = 2 * width * (13 * width + sizes.regions)
     vocabulary = 2 * width * sizes.words
-    each = 3 * trained * recurrence + decoded * (recurrence + vocabulary)
-    return encoding + sizes.images * sizes.positions * each + 3 * scored_tokens * vocabulary
+    passes = 2 if decoded else 3
+    each = passes * trained * recurrence + decoded * (recurrence + vocabulary)
+    return encoding + sizes.images * sizes.positions * each + passes * scored_tokens * vocabulary

@@ -22,8 +22,8 @@ _BLOCK = 128
 
 def rollout(
     advance: Advance, memory: Any, state: Any, choose: Chooser, max_length: int
-) -> tuple[Int[Array, "time sources sentences"], Float[Array, "sources sentences"]]:
-    """Sentences, padded after END, and their log-probabilities. It stops once all have ended."""
+) -> tuple[Int[Array, "time sources sentences"], Float[Array, "sources sentences"], Any]:
+    """Sentences, padded after END, their log-probabilities and the last state. It stops once all have ended."""
     memory, state = lax.stop_gradient((memory, state))
     shape = jax.tree.leaves(state)[0].shape[:2]
 
@@ -50,10 +50,10 @@ def rollout(
         jnp.full((max_length, *shape), PAD, jnp.int32),
         jnp.zeros(shape),
     )
-    *_, tokens, scores = lax.while_loop(
+    *_, state, tokens, scores = lax.while_loop(
         lambda carry: (carry[0] < max_length) & ~has_ended(carry[1]).all(), extend, first
     )
-    return tokens, scores
+    return tokens, scores, state
 
 
 def ban(logits: Float[Array, "*rows vocabulary"], banned: Sequence[int]) -> Float[Array, "*rows vocabulary"]:

@@ -43,7 +43,7 @@ def search(
             banned=banned,
             allow_empty=False,  # a weak model's likeliest sentence is often the empty one
         )
-    tokens, scores = rollout(
+    tokens, scores, _ = rollout(
         advance, memory, repeat_state(state, settings.n_best), choose, settings.max_length
     )
     return Beams(jnp.moveaxis(tokens, 0, -1), scores)

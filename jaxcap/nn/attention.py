@@ -1,6 +1,5 @@
 """Additive attention (Bahdanau et al. 2015), over a memory that all of a source's sentences share."""
 
-import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -8,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxcap.nn.additive_scores import additive_scores
 from jaxcap.nn.linear import Linear
 from jaxcap.tokens import IMPOSSIBLE
 
@@ -37,7 +37,7 @@ class Attention(nn.Module):
         self, memory: Memory, query: Float[Array, "sources sentences width"]
     ) -> tuple[Float[Array, "sources sentences channels"], Float[Array, "sources sentences positions"]]:
         """The context, and the weights that mixed it."""
-        scores = _scores(memory.keys, query, self.scorer)
+        scores = additive_scores(memory.keys, query, self.scorer)
         weights = jax.nn.softmax(jnp.where(memory.mask[:, None], scores, IMPOSSIBLE))
         return weights @ memory.values, weights
 
@@ -46,13 +46,3 @@ def masked_mean(
     values: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
 ) -> Float[Array, "sources channels"]:
     return jnp.where(mask[..., None], values, 0).sum(1) / jnp.maximum(mask.sum(1, keepdims=True), 1)
-
-
-# The tanh is the largest array of a step: computing it again costs less than keeping it for every step.
-@functools.partial(jax.checkpoint, prevent_cse=False)
-def _scores(
-    keys: Float[Array, "sources positions width"],
-    query: Float[Array, "sources sentences width"],
-    scorer: Float[Array, " width"],
-) -> Float[Array, "sources sentences positions"]:
-    return (jnp.tanh(keys[:, None] + query[:, :, None]) * scorer).sum(-1)

@@ -3,9 +3,12 @@
 Left alone, the backward scan would make one thin product and one matrix-sized sum for each weight at each
 step. A tap is a pair of dummy inputs to the scan. Their cotangents carry each step's input and output
 gradient out of it, stacked over time, and one large product then gives the weight gradient.
+
+A layer can also be told its product, from a rollout that has just made it, and then does only the backward work.
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -18,6 +21,7 @@ from jaxcap.nn.precision import matrix_gradient, multiply, operand, product
 
 CALLS = "linear_calls"
 TAPS = "linear_taps"
+KNOWN = "linear_products"
 Params = dict[str, Any]
 Tap = tuple[Array, Array]
 
@@ -32,11 +36,14 @@ class Linear(nn.Module):
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows width"]:
         matrix = self.param("matrix", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
         x = x.astype(jnp.float32)
-        self.sow(CALLS, "inputs", x)
         if self.has_variable(TAPS, "tap"):
             y = _tapped_product(x, matrix, self.get_variable(TAPS, "tap"))
         else:
             y = product(x, matrix)
+        self.sow(CALLS, "product", y)
+        # Another shape is a product of the memory's, which the rollout's sentences did not divide.
+        if self.has_variable(KNOWN, "product") and self.get_variable(KNOWN, "product").shape == y.shape:
+            y = already_known(y, self.get_variable(KNOWN, "product"))
         return y + self.param("bias", nn.initializers.zeros, (self.width,)) if self.use_bias else y
 
 
@@ -48,14 +55,28 @@ def frozen(params: Params) -> Params:
     )
 
 
-def install_taps(params: Params, calls: Params, steps: int) -> tuple[Params, Params]:
-    """The parameters for inside a scan, and the taps to scan over, given what one step sowed in `CALLS`."""
+def sown_products(sown: Mapping[str, Any]) -> Params:
+    """The product of each layer that was called just once, since a tap or a record has room for one call."""
+    calls = flatten_dict(dict(sown.get(CALLS, {})))
+    return unflatten_dict({path: outputs[0] for path, outputs in calls.items() if len(outputs) == 1})
+
+
+@jax.custom_jvp
+def already_known(computed: Float[Array, "*shape"], value: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`value`, with the gradient of `computed`, which it equals. The compiler then drops that computation."""
+    return value
+
+
+already_known.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+
+
+def install_taps(params: Params, products: Params, steps: int) -> tuple[Params, Params]:
+    """The parameters for inside a scan, and the taps to scan over, given one step's products."""
     leaves, taps = flatten_dict(params), {}
-    for (*layer, _), inputs in flatten_dict(calls).items():
-        if len(inputs) == 1:  # a tap has room for one call a step
-            path = (*layer, "matrix")
-            taps[(*layer, "tap")] = _tap(leaves[path], (steps, *inputs[0].shape[:-1]))
-            leaves[path] = operand(jax.lax.stop_gradient(leaves[path]))
+    for (*layer, _), output in flatten_dict(products).items():
+        path = (*layer, "matrix")
+        taps[(*layer, "tap")] = _tap(leaves[path], (steps, *output.shape[:-1]))
+        leaves[path] = operand(jax.lax.stop_gradient(leaves[path]))
     return unflatten_dict(leaves), unflatten_dict(taps)
 
 

@@ -31,7 +31,7 @@ def cross_entropy(
         # Only words are replaced, and only by words, so that each sentence keeps its length.
         taught = (draws >= risen * settings.scheduled_sampling) | ~real | (targets == END)
         choose = forced(targets, taught, sampled(seeds, banned=(END,)))
-        inputs, _ = rollout(model.stepper(seeds), memory, repeat_state(state, count), choose, steps)
+        inputs, *_ = rollout(model.stepper(seeds), memory, repeat_state(state, count), choose, steps)
     readout = model.teacher_force(memory, state, inputs, seeds)
     loss = weighted_cross_entropy(model.logits, readout.features, targets, real, settings.label_smoothing)
     penalty = jnp.where(real.any(0), model.penalty(readout, real), 0).sum()

@@ -14,7 +14,7 @@ from jaxcap.tokens import IMPOSSIBLE
 Tallies = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
 """Each measure as a sum and a count, so that devices and steps add up exactly. "loss" is minimised."""
 
-_FULLNESS = (0.4, 0.5, 0.6, 0.67, 0.74, 0.82)
+_FULLNESS = (0.4, 0.5, 0.58, 0.64, 0.69, 0.75, 0.84)
 """Shapes are static, so real tokens go into the smallest of these shares of the positions that holds them."""
 _SMALLEST_SAVING = 1 << 18
 """Logits. A further shape that spares fewer is not worth compiling."""
@@ -26,8 +26,12 @@ def weighted_cross_entropy(
     targets: Int[Array, "*positions"],
     weights: Float[Array, "*positions"],
     smoothing: float = 0,
+    known: Float[Array, "*positions vocabulary"] | None = None,
 ) -> Float[Array, ""]:
-    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing; `weights` gets no gradient."""
+    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing; `weights` gets no gradient.
+
+    `known` holds the logits, if a rollout has found them already.
+    """
     features = features.reshape(targets.size, -1)
     sizes = _capacities(targets.size, jax.eval_shape(logits_of, features).shape[-1])
     # Each shape's function, with the weights that it closes over made arguments: they are the same for all.
@@ -38,18 +42,20 @@ def weighted_cross_entropy(
     ]
 
     # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
-    def forward(features: Array, params: Any, targets: Array, weights: Array) -> tuple[Array, Any]:
+    def forward(
+        features: Array, params: Any, targets: Array, weights: Array, known: Any
+    ) -> tuple[Array, Any]:
         smallest = (jnp.count_nonzero(weights) > jnp.array(sizes)).sum()
-        return lax.switch(smallest, branches, features, params, targets, weights)
+        return lax.switch(smallest, branches, features, params, targets, weights, known)
 
     def backward(gradients: Any, cotangent: Array) -> tuple:
-        return *jax.tree.map(lambda gradient: cotangent * gradient, gradients), None, None
+        return *jax.tree.map(lambda gradient: cotangent * gradient, gradients), None, None, None
 
     loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     loss.defvjp(forward, backward)
-    return loss(
-        features, converted[0][1], targets.ravel(), lax.stop_gradient(weights.ravel().astype(jnp.float32))
-    )
+    weights = lax.stop_gradient(weights.ravel().astype(jnp.float32))
+    known = None if known is None else known.reshape(targets.size, -1)
+    return loss(features, converted[0][1], targets.ravel(), weights, known)
 
 
 def _capacities(positions: int, words: int) -> list[int]:
@@ -69,6 +75,7 @@ def _packed_loss(
     params: Any,
     targets: Int[Array, " positions"],
     weights: Float[Array, " positions"],
+    known: Float[Array, "positions vocabulary"] | None,
 ) -> tuple[Float[Array, ""], Any]:
     """The loss, and its gradients for `features` and `params`."""
     (rows,) = jnp.nonzero(weights, size=size, fill_value=len(weights))
@@ -77,6 +84,7 @@ def _packed_loss(
         return array.at[rows].get(mode="fill", fill_value=0)
 
     logits, pull_back = jax.vjp(lambda features, params: project(packed(features), *params), features, params)
+    logits = logits if known is None else packed(known)
     targets, weights = packed(targets)[:, None], packed(weights)[:, None]
     normaliser = jax.nn.logsumexp(logits, -1, keepdims=True)
     wanted = (1 - smoothing) * (jnp.arange(logits.shape[-1]) == targets)

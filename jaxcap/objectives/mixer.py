@@ -40,7 +40,7 @@ def mixer(
     lengths = (targets != PAD).sum(0)
     taught = jnp.arange(len(targets))[:, None, None] < lengths - sampled_tokens(settings, epoch)
     trials = run_trials(model, memory, state, seeds, forced(targets, taught, sampled(seeds)), judge)
-    features = model.teacher_force(memory, state, trials.samples, seeds).features
+    features = model.teacher_force(memory, state, trials.samples, seeds, trials.record).features
 
     counted = lengths > 0
     chosen = counted & ~taught & (trials.samples != PAD)
@@ -48,7 +48,8 @@ def mixer(
     inputs = lax.stop_gradient(features) * features.shape[-1] ** -0.5
     expected = (inputs * baseline["slope"]).sum(-1) + baseline["intercept"]
     surprise = jnp.where(chosen, trials.rewards - expected, 0)
-    loss = weighted_cross_entropy(model.logits, features, trials.samples, jnp.where(taught, 1, surprise))
+    weights = jnp.where(taught, 1, surprise)
+    loss = weighted_cross_entropy(model.logits, features, trials.samples, weights, known=trials.record.logits)
     error = (surprise**2).sum()
     return {
         "loss": (loss + error, counted.sum()),

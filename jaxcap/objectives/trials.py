@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxcap.decoding.rollout import Chooser, greedy, rollout, side_by_side
 from jaxcap.nn import noise
-from jaxcap.nn.bound import Bound, repeat_state
+from jaxcap.nn.bound import Bound, Record, repeat_state
 from jaxcap.objectives.likelihood import Tallies
 from jaxcap.tokens import END, PAD
 
@@ -36,6 +36,8 @@ class Trials(NamedTuple):
     rewards: Float[Array, "sources samples"]
     greedy: Int[Array, "time sources"]
     greedy_reward: Float[Array, " sources"]
+    record: Record
+    """Of the samples, so that their gradient need not run the model forward again."""
 
 
 def run_trials(
@@ -48,11 +50,13 @@ def run_trials(
 ) -> Trials:
     """`choose` makes the samples, under the dropout of `seeds`. The greedy sentence has no dropout."""
     count = seeds.shape[1]
-    advance = model.stepper(jnp.pad(seeds, ((0, 0), (0, 1)), constant_values=noise.QUIET))
+    seeds = jnp.pad(seeds, ((0, 0), (0, 1)), constant_values=noise.QUIET)
+    state = repeat_state(state, count + 1)
+    advance, first = model.recording_stepper(seeds, memory, state, judge.max_length, count)
     both = side_by_side(choose, count, greedy(judge.banned))
-    tokens, _ = rollout(advance, memory, repeat_state(state, count + 1), both, judge.max_length)
+    tokens, _, (_, record) = rollout(advance, memory, first, both, judge.max_length)
     rewards = jax.vmap(judge.reward)(jnp.moveaxis(tokens, 0, -1), judge.references)
-    return Trials(tokens[..., :count], rewards[:, :count], tokens[..., count], rewards[:, count])
+    return Trials(tokens[..., :count], rewards[:, :count], tokens[..., count], rewards[:, count], record)
 
 
 def describe(trials: Trials, judge: Judge, counted: Bool[Array, "sources samples"]) -> Tallies:

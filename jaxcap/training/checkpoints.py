@@ -1,6 +1,9 @@
 """Orbax checkpoints of plain arrays, which therefore fit any number of devices."""
 
+import contextlib
+import io
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,15 @@ from jaxcap.files import remove, written_whole
 
 def save(folder: Path, tree: dict[str, Any]) -> None:
     remove(folder)
-    with written_whole(folder) as scratch, _checkpointer() as checkpointer:
+    with (
+        written_whole(folder) as scratch,
+        _checkpointer() as checkpointer,
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
         try:
             checkpointer.save(scratch.absolute(), jax.tree.map(np.asarray, tree))
         except ValueError as error:  # how TensorStore reports the system's errors
+            time.sleep(1)  # each write that is still under way prints a traceback as it fails
             cause = "No space left on device" if "No space left" in str(error) else _first_line(error)
             raise JaxcapError(f"Cannot write {folder}: {cause}. The last checkpoint is intact.") from error
 

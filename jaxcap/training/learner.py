@@ -60,7 +60,9 @@ class Learner:
             tallies = self.loss(params, shared, batch, key, step / self.steps_per_epoch)
             return tallies["loss"][0], jax.tree.map(jnp.float32, tallies)
 
-        gradients, tallies = lax.psum(jax.grad(summed_loss, has_aux=True)(params), AXIS)
+        gradients, tallies = jax.grad(summed_loss, has_aux=True)(params)
+        if lax.axis_size(AXIS) > 1:  # on one device the sum would still copy every gradient
+            gradients, tallies = lax.psum((gradients, tallies), AXIS)
         count = jnp.maximum(tallies["loss"][1], 1)
         norm = optax.tree.norm(gradients["model"]) / count
         clip = settings.clip_norm / jnp.maximum(norm, settings.clip_norm) if settings.clip_norm else 1

@@ -26,7 +26,9 @@ FEATURES = workload.features(SIZES).astype(np.float32)
 
 @pytest.fixture(scope="module")
 def twins():
-    ours = random_model(models.Att2in(width=6, embedding_width=6, attention_width=6, dropout=0), 12, spread=1.0)
+    ours = random_model(
+        models.Att2in(width=6, embedding_width=6, attention_width=6, dropout=0), 12, spread=1.0
+    )
     p = jax.tree.map(np.array, ours.params)
     p["from_word"]["bias"][6:12] += 1  # the forget gate's
     p["to_words"]["bias"][[PAD, START]] = -1e9
@@ -50,16 +52,24 @@ def test_the_loss_is_the_same(twins):
     ours, theirs = twins
     targets = padded(workload.captions(SIZES, SIZES.images))
     by_time = jnp.array(targets.numpy().T.reshape(-1, SIZES.images, 5))
-    total, count = cross_entropy(CrossEntropy(), ours, FEATURES, by_time, jnp.ones(12, jnp.uint32), 0.0)["loss"]
-    assert float(total / count) == pytest.approx(att2in.cross_entropy(theirs, torch.tensor(FEATURES), targets).item())
+    total, count = cross_entropy(CrossEntropy(), ours, FEATURES, by_time, jnp.ones(12, jnp.uint32), 0.0)[
+        "loss"
+    ]
+    assert float(total / count) == pytest.approx(
+        att2in.cross_entropy(theirs, torch.tensor(FEATURES), targets).item()
+    )
 
 
 @pytest.mark.parametrize("sort", [True, False])
 def test_the_beams_are_the_same(twins, sort):
     ours, theirs = twins
-    beams = search(ours.stepper(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10))
+    beams = search(
+        ours.stepper(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10)
+    )
     with torch.no_grad():
-        scores, sentences = zip(*att2in.beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True)
+        scores, sentences = zip(
+            *att2in.beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True
+        )
     assert [list(ids[ids != PAD]) for ids in np.asarray(beams.tokens[:, 0])] == list(sentences)
     assert len(set(map(len, sentences))) > 1
     np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
@@ -100,3 +110,23 @@ def test_a_row_has_the_documented_figures(has_torch, monkeypatch):
     (row,) = measure("xe", TINY, rounds=1)
     assert row["ratio"] == (row["baseline"] / row["jaxcap"] if has_torch else None)
     assert all(row[key] for key in ("case", "tokens_per_second", "peak_memory_bytes", "matrix_rate_share"))
+
+
+def test_both_sides_sample_captions_of_about_cocos_length(tmp_path):
+    from jaxcap.bench import cases
+    from jaxcap.bench.baseline import cases as baseline
+    from jaxcap.decoding.rollout import rollout, sampled
+    from jaxcap.nn import noise
+    from jaxcap.nn.bound import repeat_state
+
+    sizes = workload.Sizes(images=40, regions=2, channels=5, words=300)
+    side, features = cases.Cases(sizes, tmp_path), workload.features(sizes).astype(np.float32)
+    model = side.captioner("jaxcap").bind(jax.device_put(side.weights()))
+    seeds = noise.for_sentences(noise.draw_seeds(jax.random.key(0), jnp.arange(40)), 5)
+    memory, state = model.encode(features)
+    ours, *_ = rollout(model.stepper(seeds), memory, repeat_state(state, 5), sampled(seeds), 17)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        theirs, _ = att2in.roll_out(baseline.Cases(sizes, tmp_path)._model(""), torch.tensor(features), 5, 17)
+    real = 1 + np.average(list(workload.COCO_LENGTHS), weights=list(workload.COCO_LENGTHS.values()))
+    assert [np.count_nonzero(tokens) / 200 for tokens in (ours, theirs)] == pytest.approx([real] * 2, abs=0.6)

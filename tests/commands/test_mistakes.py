@@ -66,7 +66,9 @@ def test_a_disk_that_fills_in_a_checkpoint_or_the_cache_harms_neither(photos, tr
     monkeypatch.setenv("JAXCAP_CACHE", str(tmp_path / "cache"))
     for target, steps in [("features", 7), ("checkpoints", 20)]:
         process = start(
-            *tiny(photos, tmp_path / "run"), program=("-c", limited), env={"JAX_ENABLE_COMPILATION_CACHE": "0"}
+            *tiny(photos, tmp_path / "run"),
+            program=("-c", limited),
+            env={"JAX_ENABLE_COMPILATION_CACHE": "0"},
         )
         error = finish(process, 2).err
         assert "Cannot write" in error and target in error.splitlines()[-1] and "Traceback" not in error

@@ -82,7 +82,9 @@ def test_coco_results_have_integer_ids_and_score_as_evaluate_does(trained, photo
         "annotations": [{"image_id": int(name[:12]) + 500, "caption": text} for name, text, _ in rows],
     }
     (tmp_path / "info.json").write_text(json.dumps(info))
-    jaxcap("predict", trained, tmp_path / "info.json", f"--images={photos}", f"--output={tmp_path / 'out.json'}")
+    jaxcap(
+        "predict", trained, tmp_path / "info.json", f"--images={photos}", f"--output={tmp_path / 'out.json'}"
+    )
     scores = json.loads(jaxcap("score", tmp_path / "out.json", tmp_path / "info.json", "--json").out)
     assert scores == pytest.approx({key: read_json(trained / "results.json")["test"][key] for key in scores})
 
@@ -106,13 +108,17 @@ def test_attention_pictures_of_namesakes_do_not_collide(trained, photo, tmp_path
 
 
 def test_decoding_flags_take_effect(trained, photo):
-    (wide,) = lines(trained, photo, "--decode.beam_size=200", "--decode.n_best=3", "--decode.length_penalty=0")
+    (wide,) = lines(
+        trained, photo, "--decode.beam_size=200", "--decode.n_best=3", "--decode.length_penalty=0"
+    )
     scores = [each["score"] for each in (wide, *wide["alternatives"])]
     assert len(scores) == 3 and scores == sorted(scores, reverse=True)
     (short,) = lines(trained, "--decode.sample", photo, "--decode.max_length=2")
     assert len(short["output"].split()) <= 2
 
 
-@pytest.mark.parametrize("flag", ["--decode.beam_size=0", "--decode.n_best=4", "--decode.temperature=2", "--train.steps=1"])
+@pytest.mark.parametrize(
+    "flag", ["--decode.beam_size=0", "--decode.n_best=4", "--decode.temperature=2", "--train.steps=1"]
+)
 def test_an_option_that_cannot_work_is_refused(trained, photo, flag):
     assert flag.partition("=")[0] in refusal("predict", trained, photo, flag)

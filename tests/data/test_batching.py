@@ -10,7 +10,10 @@ from jaxcap.data.batching import EMPTY, Plan, bucket_bounds
 def test_each_epoch_holds_every_row_once_in_a_few_shapes(rows):
     lengths = np.random.default_rng(rows).integers(2, 60, rows)
     plan = Plan(lengths, 8, seed=0)
-    epochs = [[plan.batch(epoch * plan.steps_per_epoch + n) for n in range(plan.steps_per_epoch)] for epoch in (0, 1)]
+    epochs = [
+        [plan.batch(epoch * plan.steps_per_epoch + n) for n in range(plan.steps_per_epoch)]
+        for epoch in (0, 1)
+    ]
     for batches in epochs:
         seen = np.concatenate([chosen for chosen, _ in batches])
         assert sorted(seen[seen != EMPTY]) == list(range(rows))

@@ -56,7 +56,9 @@ def score_of(table, sentence):
 def test_a_wide_beam_equals_brute_force(penalty):
     sentences = [(*words, END) for n in range(1, LENGTH) for words in itertools.product(WORDS, repeat=n)]
     memory = tables(30)
-    for table, found in zip(memory, decode(memory, beam_size=320, n_best=3, length_penalty=penalty), strict=True):
+    for table, found in zip(
+        memory, decode(memory, beam_size=320, n_best=3, length_penalty=penalty), strict=True
+    ):
         best = sorted(sentences, key=lambda ids: -score_of(table, ids) / len(ids) ** penalty)[:3]
         assert [ids for ids, _ in found] == best
         np.testing.assert_allclose([s for _, s in found], [score_of(table, ids) for ids in best], atol=1e-5)
@@ -73,7 +75,9 @@ def test_a_beam_of_one_is_greedy():
     from jaxcap.decoding.beam import beam_search
 
     memory = tables(40)
-    beams = beam_search(advance, memory, jnp.zeros(40, int), beam_size=1, max_length=LENGTH, banned=(UNKNOWN,))
+    beams = beam_search(
+        advance, memory, jnp.zeros(40, int), beam_size=1, max_length=LENGTH, banned=(UNKNOWN,)
+    )
     tokens, scores = compiled(beam_size=1)(memory)
     np.testing.assert_array_equal(beams.tokens, tokens)
     np.testing.assert_allclose(beams.scores, scores, atol=1e-5)

@@ -139,7 +139,7 @@ def test_stepping_equals_teacher_forcing_under_the_same_dropout(name):
     def scores(seeds):
         memory, state = model.encode(SOURCE)
         choose = forced(jnp.array(TARGETS), jnp.ones(TARGETS.shape, bool), greedy())
-        _, stepped = rollout(model.stepper(seeds), memory, repeat_state(state, 2), choose, 5)
+        _, stepped, _ = rollout(model.stepper(seeds), memory, repeat_state(state, 2), choose, 5)
         features = model.teacher_force(memory, state, jnp.array(TARGETS), seeds).features
         every = jax.nn.log_softmax(model.logits(features.reshape(20, -1)))
         taught = every[jnp.arange(20), TARGETS.ravel()].reshape(TARGETS.shape)

@@ -21,7 +21,9 @@ def test_packing_changes_neither_loss_nor_gradients_at_any_fullness(smoothing):
         return (weights * optax.softmax_cross_entropy(features @ matrix, wanted)).sum()
 
     ours, theirs = (jax.jit(jax.value_and_grad(loss, (0, 1))) for loss in (packed, plain))
-    for real in (0, 1, 400, 401, 505, 700, 824, 825, 1000):
+    for real in (0, 1, 400, 401, 505, 700, 840, 841, 1000):
         weights = (draw.normal(size=1000) * (draw.permutation(1000) < real)).reshape(40, 25)
-        for actual, expected in zip(*(jax.tree.leaves(f(features, matrix, weights)) for f in (ours, theirs)), strict=True):
+        for actual, expected in zip(
+            *(jax.tree.leaves(f(features, matrix, weights)) for f in (ours, theirs)), strict=True
+        ):
             np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=2e-4)

@@ -27,7 +27,11 @@ SOURCE = jnp.array(np.random.default_rng(0).normal(size=(1, 3, 5)), jnp.float32)
 REFERENCES = jnp.array([[[4, 5, END], [5, END, PAD]]])
 REWARD = build_reward("cider+rouge_l", [[[4, 5], [5]], [[4, 4]], [[6]]])
 EVERY_SENTENCE = np.array(
-    [[*words, END, PAD, PAD][:LENGTH] for n in range(LENGTH + 1) for words in itertools.product(WORDS, repeat=n)]
+    [
+        [*words, END, PAD, PAD][:LENGTH]
+        for n in range(LENGTH + 1)
+        for words in itertools.product(WORDS, repeat=n)
+    ]
 )
 
 
@@ -53,7 +57,9 @@ def log_probabilities(model, sentences, seeds=None):
 
 
 def gradient(loss, model):
-    return ravel_pytree(jax.jit(jax.grad(lambda p: loss(dataclasses.replace(model, params=p))))(model.params))[0]
+    return ravel_pytree(
+        jax.jit(jax.grad(lambda p: loss(dataclasses.replace(model, params=p))))(model.params)
+    )[0]
 
 
 def mean_loss(tallies):
@@ -72,7 +78,9 @@ def test_the_mean_gradient_of_scst_equals_exact_enumeration(baseline):
     exact = gradient(lambda m: -jnp.exp(log_probabilities(m, EVERY_SENTENCE).sum(1)) @ rewards, model)
     settings, copies = SelfCritical(samples=4, baseline=baseline), 12_000
     source = SOURCE.repeat(copies, 0)
-    estimate = gradient(lambda m: mean_loss(self_critical(settings, m, source, judge(copies), seeds(copies))), model)
+    estimate = gradient(
+        lambda m: mean_loss(self_critical(settings, m, source, judge(copies), seeds(copies))), model
+    )
     assert_close(estimate, exact)
 
 
@@ -104,7 +112,7 @@ def test_the_greedy_baseline_is_what_prediction_gives_for_any_key():
 def test_length_and_dangling_endings_count_real_images_only():
     greedy = jnp.array([[5, 4, END], [4, 5, 5], [END, PAD, PAD], [4, END, PAD]]).T
     references = REFERENCES.repeat(4, 0).at[3].set(PAD)
-    trials = Trials(greedy[..., None], jnp.ones((4, 1)), greedy, jnp.ones(4))
+    trials = Trials(greedy[..., None], jnp.ones((4, 1)), greedy, jnp.ones(4), None)
     tallies = describe(trials, Judge(REWARD, references, jnp.arange(6) == 4, LENGTH), jnp.ones((4, 1), bool))
     assert tallies["length"] == (5, 3) and tallies["dangling"] == (100, 3)
 
@@ -113,7 +121,9 @@ def mixed(model, baseline, copies):
     """The first token is taught, and the other two are sampled."""
     targets = jnp.broadcast_to(jnp.array([4, 5, END])[:, None, None], (LENGTH, copies, 4))
     source = SOURCE.repeat(copies, 0)
-    return mixer(Mixer(words_per_stage=2), model, baseline, source, targets, judge(copies), seeds(copies), 0.0)
+    return mixer(
+        Mixer(words_per_stage=2), model, baseline, source, targets, judge(copies), seeds(copies), 0.0
+    )
 
 
 def test_mixers_mean_gradient_is_exact_whatever_its_baseline():
@@ -125,7 +135,9 @@ def test_mixers_mean_gradient_is_exact_whatever_its_baseline():
         return -each[0, 0] - jnp.exp(each[:, 1:].sum(1)) @ rewards
 
     baseline = {"slope": jnp.array([2.0, -1, 3, 1]), "intercept": jnp.array(0.7)}
-    assert_close(gradient(lambda m: mean_loss(mixed(m, baseline, 12_000)), model), gradient(expected_loss, model))
+    assert_close(
+        gradient(lambda m: mean_loss(mixed(m, baseline, 12_000)), model), gradient(expected_loss, model)
+    )
 
 
 def test_mixers_baseline_learns_by_squared_error():

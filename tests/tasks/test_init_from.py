@@ -10,7 +10,14 @@ from tests.support import contents, jaxcap, log_rows, read_json, refusal, tiny
 
 
 def rewarded(start, workdir, *more, exp="scst"):
-    return f"--exp={exp}", f"--init_from={start}", f"--workdir={workdir}", "--train.steps=6", "--train.batch_size=8", *more
+    return (
+        f"--exp={exp}",
+        f"--init_from={start}",
+        f"--workdir={workdir}",
+        "--train.steps=6",
+        "--train.batch_size=8",
+        *more,
+    )
 
 
 def test_a_far_too_high_rate_leaves_the_starting_weights_best_and_their_run_untouched(trained, tmp_path):
@@ -24,20 +31,40 @@ def test_a_far_too_high_rate_leaves_the_starting_weights_best_and_their_run_unto
 
 
 def test_a_users_reward_is_what_training_raises(trained, tmp_path):
-    (tmp_path / "short.py").write_text("def brevity(samples, references):\n    return -1.0 * (samples > 0).sum(-1)\n")
+    (tmp_path / "short.py").write_text(
+        "def brevity(samples, references):\n    return -1.0 * (samples > 0).sum(-1)\n"
+    )
     flags = f"--objective.reward={tmp_path / 'short.py'}:brevity", "--objective.baseline=others"
-    schedule = "--train.steps=40", "--train.learning_rate=0.05", "--train.warmup_steps=0", "--train.patience=0"
+    schedule = (
+        "--train.steps=40",
+        "--train.learning_rate=0.05",
+        "--train.warmup_steps=0",
+        "--train.patience=0",
+    )
     jaxcap(*rewarded(trained, tmp_path / "run", *flags, *schedule, "--train.validate_every=20"))
     assert log_rows(tmp_path / "run")[-1]["reward_sampled"] > -3
 
 
 def test_subword_rewards_are_said_to_differ_from_the_official_scores(photos, tmp_path):
-    changes = {"exp": "mixer", "decode.length_penalty": None, "vocabulary.kind": "subword", "vocabulary.size": 30, "train.steps": 2}
+    changes = {
+        "exp": "mixer",
+        "decode.length_penalty": None,
+        "vocabulary.kind": "subword",
+        "vocabulary.size": 30,
+        "train.steps": 2,
+    }
     assert "equal the official scores only with words" in jaxcap(*tiny(photos, tmp_path, changes)).err
 
 
 @pytest.mark.parametrize(
-    "flag", ["--model.width=32", "--vocabulary.kind=subword", "--language=de", "--split_seed=3", "--pretrain.epochs=2"]
+    "flag",
+    [
+        "--model.width=32",
+        "--vocabulary.kind=subword",
+        "--language=de",
+        "--split_seed=3",
+        "--pretrain.epochs=2",
+    ],
 )
 def test_a_contradiction_is_refused_by_name(trained, tmp_path, flag):
     message = refusal(*rewarded(trained, tmp_path / "run", flag))
@@ -50,6 +77,8 @@ def test_a_start_that_cannot_serve_is_refused_by_name(trained, tmp_path):
     assert "Att2in" in refusal(*rewarded(trained, tmp_path / "run", exp="fc"))
     assert "never written to" in refusal(*rewarded(trained, trained))
     other = shutil.copytree(trained, tmp_path / "other")
-    (other / "config.json").write_text(json.dumps(read_json(other / "config.json") | {"task": "classification"}))
+    (other / "config.json").write_text(
+        json.dumps(read_json(other / "config.json") | {"task": "classification"})
+    )
     message = refusal(*rewarded(other, tmp_path / "run"))
     assert "--init_from" in message and "no caption decoder" in message

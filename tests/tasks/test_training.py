@@ -10,16 +10,19 @@ from jaxcap.data.scenes import scenes_folder
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.tasks.experiments import built_in_experiments
 from jaxcap.tokens import UNKNOWN
-from tests.support import jaxcap, log_rows, read_json, tiny
+from tests.support import finish, jaxcap, log_rows, read_json, refusal, start, tiny
 
 
 def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "generated scenes" in jaxcap("--exp=show_attend_tell").err
+    assert "generated scenes" in finish(start("--exp=show_attend_tell", env={"XLA_FLAGS": ""})).err
     run = api.load("runs/show_attend_tell-scenes")
     assert run.results["test"]["bleu4"] > 60
 
-    objects, names = read_json(scenes_folder() / "objects.json"), read_json(run.folder / "data.json")["splits"]["test"]
+    objects, names = (
+        read_json(scenes_folder() / "objects.json"),
+        read_json(run.folder / "data.json")["splits"]["test"],
+    )
     hits = []
     for name, prediction in zip(names, run.predict([scenes_folder() / name for name in names]), strict=True):
         things = objects[name.rpartition("/")[2]]
@@ -61,7 +64,9 @@ def test_the_logged_score_is_evaluates_and_the_official_one_on_raw_references(tr
         if split == "test":
             references.setdefault(name, []).append(caption.lower().strip("."))
     predictions = api.load(trained).predict([photos / name for name in references])
-    official, _ = Bleu(4).compute_score(references, {n: [p.output] for n, p in zip(references, predictions, strict=True)})
+    official, _ = Bleu(4).compute_score(
+        references, {n: [p.output] for n, p in zip(references, predictions, strict=True)}
+    )
     assert read_json(trained / "results.json")["test"]["bleu4"] == pytest.approx(100 * official[3])
 
 
@@ -101,8 +106,6 @@ def test_features_and_vocabulary_follow_replaced_files(photos, trained, tmp_path
 
 
 def test_chinese_needs_its_flag_and_gets_no_english_measures(photos, tmp_path):
-    from tests.support import refusal
-
     rows = [f"{file.name},一只黑色的小狗在绿色的草地上奔跑。" for file in sorted(photos.glob("*.jpg"))]
     (tmp_path / "zh.csv").write_text("\n".join(["image,caption", *rows]), encoding="utf-8")
     flags = tiny(tmp_path / "zh.csv", tmp_path / "run", {"images": photos, "train.steps": 40})
@@ -131,4 +134,6 @@ def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys
 )
 def test_real_layouts_train_as_they_are(source, real_data, tmp_path):
     jaxcap(*tiny(real_data / source, tmp_path, {"train.steps": 2, "train.validate_every": None}))
-    assert read_json(tmp_path / "results.json").keys() == ({"val"} if source == "coco_sample" else {"val", "test"})
+    assert read_json(tmp_path / "results.json").keys() == (
+        {"val"} if source == "coco_sample" else {"val", "test"}
+    )

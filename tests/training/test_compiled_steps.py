@@ -22,7 +22,7 @@ def traced(cases, name):
         settings = Decoding(beam_size=3, max_length=SIZES.positions)
         captioner = cases.captioner("jaxcap")
         search = compiled_search(captioner.model, SIZES.words, "bfloat16", settings, cases.devices, True)
-        return search.trace((cases.weights, captioner.scaling), (features(SIZES), np.arange(4)))
+        return search.trace((cases.weights(), captioner.scaling), (features(SIZES), np.arange(4)))
     stage, weights = cases.stage(OBJECTIVES[name], "jaxcap", 4)
     return stage.update.trace(stage.first_state(weights), stage.shared, stage.largest_batch(4))
 

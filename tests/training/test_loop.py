@@ -88,7 +88,9 @@ def test_nan_stops_the_run_names_the_step_and_keeps_the_checkpoint(tmp_path):
     assert np.isfinite(progress.best_weights(tmp_path)["w"]).all()
 
 
-@pytest.mark.parametrize(("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+@pytest.mark.parametrize(
+    ("number", "stop"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
 def test_a_signal_saves_first_and_the_resumed_run_equals_an_unbroken_one(tmp_path, number, stop):
     def value_at(step):
         if step == 6:
@@ -98,7 +100,9 @@ def test_a_signal_saves_first_and_the_resumed_run_equals_an_unbroken_one(tmp_pat
     with pytest.raises(stop):
         run(tmp_path / "broken", toy(), toy(value_at))
     assert record(tmp_path / "broken")["step"] == 7
-    np.testing.assert_array_equal(run(tmp_path / "broken", toy(), toy()), run(tmp_path / "whole", toy(), toy()))
+    np.testing.assert_array_equal(
+        run(tmp_path / "broken", toy(), toy()), run(tmp_path / "whole", toy(), toy())
+    )
     assert log_rows(tmp_path / "broken") == log_rows(tmp_path / "whole")
 
 

@@ -65,4 +65,7 @@ def test_two_hosts_survive_a_kill_and_their_run_loads_in_one(photos, trained, tm
         second.kill()
     assert "on 2 hosts" in log and "Resuming" in log
     assert_same_figures(tmp_path / "run", trained)
-    assert json.loads(jaxcap("evaluate", tmp_path / "run", "--json").out) == read_json(trained / "results.json")["test"]
+    assert (
+        json.loads(jaxcap("evaluate", tmp_path / "run", "--json").out)
+        == read_json(trained / "results.json")["test"]
+    )

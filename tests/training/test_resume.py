@@ -29,7 +29,11 @@ def test_kills_at_random_moments_lose_nothing(photos, trained, tmp_path):
 
 def test_a_resume_is_exact_across_a_change_of_stage(photos, tmp_path):
     def flags(name):
-        return tiny(photos, tmp_path / name, {"exp": "scst", "decode.length_penalty": None, "train.checkpoint_every": 7})
+        return tiny(
+            photos,
+            tmp_path / name,
+            {"exp": "scst", "decode.length_penalty": None, "train.checkpoint_every": 7},
+        )
 
     jaxcap(*flags("whole"))
     process = start(*flags("broken"))
@@ -53,7 +57,14 @@ def test_a_finished_run_says_why_nothing_ran(photos, copy):
 
 
 @pytest.mark.parametrize(
-    "change", [{"seed": 1}, {"train.learning_rate": 0.1}, {"model.width": 8}, {"decode.beam_size": 2}, {"exp": "att2all"}]
+    "change",
+    [
+        {"seed": 1},
+        {"train.learning_rate": 0.1},
+        {"model.width": 8},
+        {"decode.beam_size": 2},
+        {"exp": "att2all"},
+    ],
 )
 def test_another_setting_is_refused_by_name(photos, copy, change):
     before = contents(copy)

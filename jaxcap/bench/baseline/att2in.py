@@ -100,6 +100,8 @@ def beam_search(
     for time in range(max_length):
         state, log_probabilities = model(memory, state, tokens[:, -1])
         log_probabilities[:, UNKNOWN] = -torch.inf
+        if not time:
+            log_probabilities[:, END] = -torch.inf
         totals = scores[..., None] + log_probabilities.view(images, beam_size, -1)
         totals = totals.flatten(1) if time else totals[:, 0]
         ranked, picks = totals.sort(descending=True) if sort else totals.topk(beam_size)

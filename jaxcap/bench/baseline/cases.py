@@ -63,7 +63,7 @@ class Cases:
         return self._training(model, variant, loss)
 
     def beam(self, variant: str) -> Work:
-        sizes, model, sort = self.sizes, self._model(variant).eval(), variant != "baseline_top_k"
+        sizes, model, sort = self.sizes, self._model(variant, ends=False).eval(), variant != "baseline_top_k"
         return self._inference(
             variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=sort)
         )
@@ -123,9 +123,13 @@ class Cases:
 
         return Work(stopwatch(score, len), {"rewards": score()})
 
-    def _model(self, variant: str) -> Att2in:
-        model = Att2in(self.sizes).to(self.device)
-        model.to_words.bias.data[END] = workload.END_BIAS
+    def _model(self, variant: str, *, ends: bool = True) -> Att2in:
+        model = Att2in(self.sizes)
+        views = {name: weight.numpy().T for name, weight in model.state_dict().items()}
+        into_gates = [views[f"{name}.weight"] for name in ("from_word", "from_hidden", "from_context")]
+        others = (views[name] for name in ("from_word.bias", "to_words.weight", "to_words.bias"))
+        workload.imitate_captions(into_gates, *others, ends=ends)
+        model.to(self.device)
         if variant == "baseline_compiled":
             model.compile()
         return model
