@@ -20,6 +20,7 @@ GENERATED = {
         "annotation_width": 128,
         "attention_width": 64,
         "dropout": 0.1,
+        "coverage": 0.001,  # most cells are empty, and should get no attention
     },
-    "train": {"epochs": 10, "learning_rate": 4e-3, "warmup_steps": 20},
+    "train": {"epochs": 6, "learning_rate": 4e-3, "warmup_steps": 20},
 }

@@ -1,4 +1,4 @@
-"""Generated data for captioning: two drawn shapes on a grid, and captions that say how they lie."""
+"""Generated data for captioning: two drawn shapes on a grid, and captions that say where they lie."""
 
 import csv
 import itertools
@@ -42,12 +42,11 @@ def scenes_folder() -> Path:
 
 def _write_scenes(folder: Path) -> None:
     kinds = list(itertools.product(COLOURS, SHAPES))
-    cells = itertools.combinations(itertools.product(range(GRID), repeat=2), 2)
-    in_line = [(first, second) for first, second in cells if first[0] == second[0] or first[1] == second[1]]
+    cells = itertools.product(range(GRID), repeat=2)
+    by_corner = sorted(cells, key=lambda cell: (2 * cell[0] // GRID, 2 * cell[1] // GRID))
+    apart = [pair for pair in itertools.combinations(by_corner, 2) if _corner(*pair[0]) != _corner(*pair[1])]
     # Drawn without replacement, so that no test scene is also a training scene.
-    chosen = random.Random(0).sample(
-        list(itertools.product(itertools.permutations(kinds, 2), in_line)), SCENES
-    )
+    chosen = random.Random(0).sample(list(itertools.product(itertools.permutations(kinds, 2), apart)), SCENES)
     scenes = {
         f"{number:04}.png": [Thing(*kind, *cell) for kind, cell in zip(*scene, strict=True)]
         for number, scene in enumerate(chosen)
@@ -64,8 +63,17 @@ def _write_scenes(folder: Path) -> None:
 
 
 def _describe(first: Thing, second: Thing) -> list[str]:
-    before, after = ("left of", "right of") if first.row == second.row else ("above", "below")
-    return [f"{first} is {before} {second}", f"{second} is {after} {first}"]
+    """Always in reading order. These models attend before they read their last word, so if either thing could
+    come first, attention could not know which one was being named.
+    """
+    return [
+        f"{first} {word} {_corner(*first[2:])} and {second} {word} {_corner(*second[2:])}"
+        for word in ("at", "near")
+    ]
+
+
+def _corner(row: int, column: int) -> str:
+    return f"{'top' if 2 * row < GRID else 'bottom'} {'left' if 2 * column < GRID else 'right'}"
 
 
 def _draw(things: list[Thing]) -> Image.Image:

@@ -23,7 +23,7 @@ _BLOCK = 128
 def rollout(
     advance: Advance, memory: Any, state: Any, choose: Chooser, max_length: int
 ) -> tuple[Int[Array, "time sources sentences"], Float[Array, "sources sentences"], Any]:
-    """Sentences, padded after END, their log-probabilities and the last state. It stops once all have ended."""
+    """Sentences, padded after END, their log-probabilities and the last state. It stops once all end."""
     memory, state = lax.stop_gradient((memory, state))
     shape = jax.tree.leaves(state)[0].shape[:2]
 

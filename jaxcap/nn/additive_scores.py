@@ -41,7 +41,7 @@ def _exponentials(*arrays: Array) -> list[Array]:
 
 
 def _tanh(keys: Keys, queries: Queries) -> Float[Array, "sources sentences positions width"]:
-    """From `_exponentials`. That of a sum is a product, so each pair costs one division and no exponential."""
+    """From `_exponentials`. That of a sum is a product, so each pair costs just one division."""
     return 1 - 2 / (1 + keys[:, None] * queries[:, :, None])
 
 

@@ -4,7 +4,7 @@ Left alone, the backward scan would make one thin product and one matrix-sized s
 step. A tap is a pair of dummy inputs to the scan. Their cotangents carry each step's input and output
 gradient out of it, stacked over time, and one large product then gives the weight gradient.
 
-A layer can also be told its product, from a rollout that has just made it, and then does only the backward work.
+A layer can also be told its product, by a rollout that made it, and then does only the backward work.
 """
 
 import functools

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import logging
+import os
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,8 @@ def save(folder: Path, tree: dict[str, Any]) -> None:
             checkpointer.save(scratch.absolute(), jax.tree.map(np.asarray, tree))
         except ValueError as error:  # how TensorStore reports the system's errors
             time.sleep(1)  # each write that is still under way prints a traceback as it fails
-            cause = "No space left on device" if "No space left" in str(error) else _first_line(error)
+            code = re.search(r"os_error_code='(\d+)", str(error))
+            cause = os.strerror(int(code[1])) if code else _first_line(error)
             raise JaxcapError(f"Cannot write {folder}: {cause}. The last checkpoint is intact.") from error
 
 
@@ -40,7 +43,7 @@ def restore(folder: Path) -> dict[str, Any]:
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # it logs what it then raises
     # One process does all the reading and writing, so Orbax must not wait for the others.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})

@@ -31,7 +31,7 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
             if len(named) == 1:
                 hits.append(weights[named[0]["row"], named[0]["column"]] == weights.max())
     # Chance is 1 in 16, and 1 in 2 for attention that finds objects but not the named one.
-    assert len(hits) > 500 and sum(hits) / len(hits) > 0.7
+    assert len(hits) > 500 and sum(hits) / len(hits) > 0.8
 
 
 @pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {"show_attend_tell"}))
