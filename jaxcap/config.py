@@ -177,7 +177,12 @@ class Config:
 
     def replace(self, overrides: Mapping[str, Any], /) -> "Config":
         """A copy with settings changed, as in `config.replace({"train.epochs": 3})`."""
-        return override(self, dotted(overrides))
+        given = dotted(overrides)
+        if given.get("data") and not self.data and self.encoder == "pixels" and "encoder" not in given:
+            raise JaxcapError(
+                "This config is scaled down to generated data. Use jaxcap.experiment(name, data=...) instead."
+            )
+        return override(self, given)
 
     @property
     def pretrains(self) -> bool:

@@ -11,3 +11,11 @@ def name_some(names: Sequence[object], most: int = 5) -> str:
     """Lists the first few names and counts the rest, so that a message stays short."""
     shown = ", ".join(str(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+class UnfitFlag(JaxcapError):
+    """A flag describes something that the data does not have, such as a column."""
+
+    def __init__(self, message: str, flag: str) -> None:
+        super().__init__(message)
+        self.flag = flag

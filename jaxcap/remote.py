@@ -60,6 +60,13 @@ class Mirror:
             remote = self._remote_versions(None)
             write_json(self._ledger, {name: [remote.get(name), version] for name, version in local.items()})
 
+    def pull_file(self, name: str) -> None:
+        """Fetches one file, without listing the folder. If the bucket lacks it, so does the copy."""
+        with self._explained():
+            remove(self.folder / name)
+            if self._system.isfile(f"{self._root}/{name}"):
+                self._fetch([name])
+
     def is_file(self) -> bool:
         with self._explained():
             return self._system.isfile(self._root)
@@ -129,4 +136,14 @@ def local_path(place: str, *, alone: bool = False) -> Path:
     mirror.pull(exact=True, depth=1 if name and alone else None)
     if not any(path.is_file() for path in mirror.folder.rglob("*")):
         raise JaxcapError(f"{place} does not exist, or holds no files.")
+    return mirror.folder / name
+
+
+def local_file(place: str) -> Path:
+    """As `local_path`, for a file that needs nothing beside it and that may be missing."""
+    if not is_remote(place):
+        return Path(place).expanduser()
+    parent, _, name = place.rpartition("/")
+    mirror = Mirror(parent, purpose="file")
+    mirror.pull_file(name)
     return mirror.folder / name

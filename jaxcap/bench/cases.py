@@ -184,7 +184,10 @@ class Cases:
 
     @functools.cache  # noqa: B019 (the loop and its bare step share one compilation)
     def _loop_stage(self, precision: str, steps: int) -> tuple[Stage, Params]:
-        return self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
+        stage, weights = self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
+        # A row of the log waits for the device, so the last steps are timed to their end.
+        settings = dataclasses.replace(stage.settings, log_every=min(steps, 4 * LOOP_STEPS))
+        return dataclasses.replace(stage, settings=settings), weights
 
     def _steps(self, stage: Stage, weights: Params, distinct: int) -> Work:
         """The compiled step, over batches that are on the device already."""

@@ -57,6 +57,7 @@ def _measure(case: str, sizes: Sizes, rounds: int, also: Collection[str]) -> Row
         times = [{name: ask("round", name) for name, ask in sides.items()} for _ in range(rounds)]
     matrix_rate = rate["flops"] / min(each["rate"] for each in times)
     seconds = {variant: statistics.median(each[variant] for each in times) for variant in facts}
+    about |= {"precision": "float32"} if case == "encoder" else {}
     return {"case": case, "images": sizes.images} | _figures(seconds, facts, matrix_rate) | about
 
 

@@ -23,10 +23,10 @@ def run(arguments: Sequence[str]) -> int:
     from jaxcap.tasks import run_folder, saved_config
 
     results: dict[str, dict[str, dict[str, float]]] = {}
-    data = set()
+    data, languages, decodings = set(), set(), set()
     for place in parsed.runs:
         folder = local_path(place)
-        saved_config.read_saved(folder)
+        saved = saved_config.read_saved(folder)
         results[place] = {}
         if not (folder / run_folder.RESULTS).exists():
             log.warning(f"{place} has no results yet. Its training command resumes it.")
@@ -34,10 +34,17 @@ def run(arguments: Sequence[str]) -> int:
         scored = read_json(folder / run_folder.RESULTS)
         results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
         data.add(read_json(folder / run_folder.RECORD)["digests"]["data"])
+        languages.add(saved["language"])
+        decodings.add(frozenset(saved["decode"].items()))
     if not any(results.values()):
         raise JaxcapError(f"None of these runs has {parsed.split or 'any'} scores.")
     if len(data) > 1:
         log.warning("These runs differ in their data or its splits, so their scores are not comparable.")
+    if len(languages) > 1:
+        log.warning("These runs differ in --language, which decides how captions are split and scored.")
+    if unshared := frozenset.union(*decodings) - frozenset.intersection(*decodings):
+        flags = ", ".join(sorted({f"--decode.{name}" for name, _ in unshared}))
+        log.warning(f"These runs were scored with different {flags}. `jaxcap evaluate` can score them alike.")
     if parsed.json:
         print(json.dumps(results))
         return 0

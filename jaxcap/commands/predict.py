@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_json("print one JSON object for each input")
     parser.add_argument("--output", metavar="FILE", help="also write a .csv, or COCO results as .json")
     parser.add_argument("--attention", metavar="DIR", help="draw where each word looked, into this folder")
-    parser.add_argument("--images", metavar="DIR", help="where the photographs of a list or image_info are")
+    parser.add_argument("--images", metavar="DIR", help="the folder in which to look for the names given")
     parser.add_settings(only=DECODING_FLAGS)
     parsed, given = parser.parse(arguments)
 
@@ -70,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
                 for text in (prediction.output, *(text for text, _ in prediction.alternatives)):
                     print(prediction.input, text, sep="\t")
             advance(1)
-    if output:
+    if output and len(failed) < len(inputs):  # a mistyped input must not wipe out an earlier output
         output.write()
     if failed:
         log.warning(f"{len(failed):,} of {len(inputs):,} inputs have no caption: {name_some(failed)}.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxcap.errors import JaxcapError, name_some
+from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 
 logger = logging.getLogger(__name__)
 
@@ -48,10 +48,11 @@ class Table:
         cure = f"Choose one with {flag}." if chosen is None else "Give each its own name."
         if column := self.find_column(usual if chosen is None else [chosen], cure):
             return column
-        raise JaxcapError(
+        raise UnfitFlag(
             f"{self.path} has no column for {flag}{'' if chosen is None else '=' + chosen}. "
             f"Its columns are: {name_some([column[:40] for column in self.columns], 20)}.\n"
-            f"Choose one with {flag} or, if the file has no header, add a first line that names the columns."
+            f"Choose one with {flag} or, if the file has no header, add a first line that names the columns.",
+            flag,
         )
 
 

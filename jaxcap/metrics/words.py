@@ -16,6 +16,7 @@ DANGLING_WORDS: frozenset[str] = frozenset(
 """English words that leave a caption unfinished, as in "a dog with a"."""
 
 _BY_CHARACTER = ("zh", "ja")
+_SHORT_CODES = {"eng": "en", "zho": "zh", "chi": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja"}
 _LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*")
 # Thai, Lao, Burmese, Khmer, kana and Han.
 _UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")
@@ -83,7 +84,8 @@ def dangling_share(captions: Iterable[str]) -> float:
 
 
 def _without_region(language: str) -> str:
-    return language.lower().replace("_", "-").partition("-")[0]
+    code = language.lower().replace("_", "-").partition("-")[0]
+    return _SHORT_CODES.get(code, code)
 
 
 @functools.cache

@@ -27,6 +27,8 @@ def save(folder: Path, tree: dict[str, Any]) -> None:
             checkpointer.save(scratch.absolute(), jax.tree.map(np.asarray, tree))
         except ValueError as error:  # how TensorStore reports the system's errors
             time.sleep(1)  # each write that is still under way prints a traceback as it fails
+            for leftover in scratch.parent.glob(f"{scratch.name}*"):  # Orbax has a scratch name of its own
+                remove(leftover)
             code = re.search(r"os_error_code='(\d+)", str(error))
             cause = os.strerror(int(code[1])) if code else _first_line(error)
             raise JaxcapError(f"Cannot write {folder}: {cause}. The last checkpoint is intact.") from error

@@ -50,7 +50,10 @@ class Loop:
         record = self.records[index]
         if record.step >= stage.length:
             return f"{stage.name} has done {record.step:,} steps of {stage.length:,}"
-        if 0 < stage.settings.patience <= record.stale:
+        # More patience is for the stage under way. Reopening an earlier one would discard all that followed.
+        if 0 < stage.settings.patience <= record.stale or (
+            record.stopped_early and self.records[index + 1 :]
+        ):
             return f"{stage.name} stopped after {record.stale} validations with no gain (--train.patience)"
         return None
 
@@ -184,6 +187,7 @@ class _StageRun:
         loop, record = self.loop, self.record
         self._checkpoint()
         record.result, record.closed_log_size = record.best, record.log_size
+        record.stopped_early = record.step < self.stage.length
         if record.step % self.validate_every:
             scores = self._scores()
             record.closed_log_size = self._write_row(scores)

@@ -35,6 +35,7 @@ class StageProgress:
     then equals an unbroken one.
     """
     closed_log_size: int = 0
+    stopped_early: bool = False
 
 
 def read_progress(folder: Path) -> list[dict[str, Any]]:

@@ -93,3 +93,12 @@ def test_list_and_compare(trained, tmp_path):
     result = jaxcap("compare", trained, unfinished, "--split=test")
     assert f"{results['test']['cider']:.1f}" in result.out and "no results yet" in result.err
     assert json.loads(jaxcap("compare", trained, "--json").out) == {str(trained): results}
+
+
+def test_compare_says_when_runs_were_decoded_differently(trained, tmp_path):
+    other = shutil.copytree(trained, tmp_path / "other")
+    assert not jaxcap("compare", trained, other).err
+    (other / "config.json").write_text(
+        (other / "config.json").read_text().replace('"beam_size": 3', '"beam_size": 2')
+    )
+    assert "different --decode.beam_size." in jaxcap("compare", trained, other).err

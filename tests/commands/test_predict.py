@@ -29,6 +29,7 @@ def test_it_needs_no_data_or_cache_and_reads_standard_input_alike(photos, tmp_pa
     photo = photos / "000000000030.jpg"
     (named,) = lines(tmp_path / "run", photo)
     assert named.keys() == {"input", "output", "score"} and named["output"].startswith("a red patch")
+    assert lines(tmp_path / "run", photo.name, f"--images={photos}") == [named | {"input": photo.name}]
     assert lines(tmp_path / "run", "-", stdin=photo.read_bytes()) == [named | {"input": "-"}]
     assert lines(tmp_path / "run", "-", stdin=f"\r\n{photo}\r\n".encode()) == [named]
 
@@ -72,6 +73,7 @@ def test_a_file_name_cannot_become_a_formula(trained, photo, tmp_path, monkeypat
     shutil.copy(photo, "=1+1.jpg")
     for _ in range(2):  # an earlier output may be replaced
         jaxcap("predict", trained, "=1+1.jpg", "--output=out.csv")
+    jaxcap("predict", trained, "mistyped.jpg", "--output=out.csv", status=1)  # but not by nothing
     assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=1+1.jpg,a red")
 
 
@@ -98,7 +100,9 @@ def test_an_output_that_would_fail_or_do_harm_is_refused_before_the_work(trained
     assert "same image id" in refusal("predict", trained, photo, photo, out)
     assert "n_best" in refusal("predict", trained, photo, out, "--decode.n_best=2")
     assert ".csv" in refusal("predict", trained, photo, "--output=out.xlsx")
-    for taken in (photos / "captions.csv", trained / "config.json"):
+    (tmp_path / "boxes.json").write_text('[{"image_id": 1, "bbox": []}]')
+    (tmp_path / "references.json").write_text(json.dumps([{"image_id": 1, "caption": c} for c in "ab"]))
+    for taken in (photos / "captions.csv", trained / "config.json", *tmp_path.glob("*.json")):
         assert "overwrite" in refusal("predict", trained, photo, f"--output={taken}")
 
 

@@ -89,3 +89,8 @@ def test_a_malformed_language_is_refused(language):
 def test_dangling_share():
     assert dangling_share(["a dog with a", "a dog runs", "", "A cat on."]) == 50
     assert dangling_share([]) == 0
+
+
+@pytest.mark.parametrize(("long", "short"), [("eng", "en"), ("zho_Hans", "zh"), ("jpn", "ja")])
+def test_a_three_letter_code_is_the_same_language(long, short):
+    assert split_words("The dog's 小狗", long) == split_words("The dog's 小狗", short)

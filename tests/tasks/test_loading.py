@@ -61,3 +61,29 @@ def test_data_cache_and_run_may_be_remote(photos, trained, tmp_path, monkeypatch
     assert_same_run(tmp_path / "fetched", trained)
     assert not bucket.find("/bucket/run/checkpoints/latest-cross_entropy-7")
     assert api.load("memory://bucket/run").results == read_json(trained / "results.json")
+
+
+def test_a_remote_photograph_comes_alone_and_a_missing_one_stops_no_other(
+    photos, trained, tmp_path, monkeypatch
+):
+    fsspec.filesystem("memory").put(str(photos), "/album", recursive=True)
+    monkeypatch.setenv("JAXCAP_CACHE", str(tmp_path))
+    run, name = api.load(trained), "000000000030.jpg"
+    absent, found = run.predict(["memory://album/absent.jpg", f"memory://album/{name}"])
+    assert absent.error and found.output == run.predict(photos / name)[0].output
+    assert [file.name for file in tmp_path.rglob("*.jpg")] == [name]
+
+
+def test_flaxs_own_dropout_is_a_fault_in_the_users_file(photos, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import flax.linen as nn, jaxcap\n"
+        "class Mine(jaxcap.models.Att2in):\n"
+        "    def setup(self):\n"
+        "        super().setup()\n"
+        "        self.thin = nn.Dropout(0.5, deterministic=False)\n"
+        "    def embed(self, tokens):\n"
+        "        return self.thin(super().embed(tokens))\n"
+        "def experiment():\n"
+        "    return jaxcap.Config(model=Mine())\n"
+    )
+    assert "mine.py, line 7" in refusal(*tiny(photos, tmp_path / "run", {"exp": tmp_path / "mine.py"}))

@@ -82,6 +82,18 @@ def test_patience_ends_a_stage_and_more_of_it_goes_on(tmp_path):
     assert (record(tmp_path)["step"], record(tmp_path)["result"]) == (18, "best-toy-15")
 
 
+def test_more_patience_does_not_reopen_a_stage_that_has_handed_over(tmp_path):
+    def stages(patience, later):
+        second = toy(scores=iter(later), steps=18, patience=patience)
+        return toy(scores=iter([2.0, 1.0]), steps=18, patience=patience), dataclasses.replace(
+            second, name="next"
+        )
+
+    run(tmp_path, *stages(1, [3.0, 1.0]))
+    run(tmp_path, *stages(2, [1.0]))
+    assert [stage["step"] for stage in read_json(tmp_path / "progress.json")["stages"]] == [6, 9]
+
+
 def test_nan_stops_the_run_names_the_step_and_keeps_the_checkpoint(tmp_path):
     with pytest.raises(JaxcapError, match=r"(?s)step 7:.*latest-toy-6 is kept"):
         run(tmp_path, toy(lambda step: np.nan if step == 6 else 1.0))

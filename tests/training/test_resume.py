@@ -6,7 +6,17 @@ import time
 import pytest
 
 from jaxcap.tasks.run_folder import RunFolder
-from tests.support import assert_same_run, contents, finish, jaxcap, refusal, start, tiny, wait_for_line
+from tests.support import (
+    assert_same_run,
+    contents,
+    finish,
+    jaxcap,
+    read_json,
+    refusal,
+    start,
+    tiny,
+    wait_for_line,
+)
 
 
 def test_7_steps_and_13_more_in_a_new_process_equal_20(photos, trained, tmp_path):
@@ -76,6 +86,7 @@ def test_another_setting_is_refused_by_name(photos, copy, change):
 def test_moved_data_resumes_and_changed_data_does_not(photos, copy, tmp_path, changed):
     moved = shutil.copytree(photos, tmp_path / "moved")
     assert "Nothing to train" in jaxcap(*tiny(moved, copy)).err
+    assert read_json(copy / "config.json")["data"] == str(moved)
     text, image = (moved / "captions.csv").read_bytes(), (moved / "000000000001.jpg").read_bytes()
     (moved / changed).write_bytes(text.replace(b"wall", b"door") if changed.endswith("csv") else image)
     assert "other --data" in refusal(*tiny(moved, copy))

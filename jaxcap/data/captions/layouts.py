@@ -12,7 +12,7 @@ from jaxcap.data.captions.table import read_caption_table
 from jaxcap.data.images import IMAGE_SUFFIXES, list_files
 from jaxcap.data.splits import split_named
 from jaxcap.data.tables import TABLE_SUFFIXES, content_suffix
-from jaxcap.errors import JaxcapError, name_some
+from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 from jaxcap.files import read_json
 
 MAX_FILE_BYTES = 1_000_000_000  # A caption file is read whole, and takes several times its size in memory.
@@ -86,7 +86,9 @@ def _read_file(
 
 def _refuse_flags(file: Path, kind: str, flags: dict[str, str | None]) -> None:
     if given := [flag for flag, value in flags.items() if value is not None]:
-        raise JaxcapError(f"{file} is {kind}, which has no use for {' or '.join(given)}. Leave that out.")
+        raise UnfitFlag(
+            f"{file} is {kind}, which has no use for {' or '.join(given)}. Leave that out.", given[0]
+        )
 
 
 def _caption_files(folder: Path) -> dict[Path, str | None]:

@@ -93,6 +93,8 @@ def assemble(
 
     kept = [image.name for image in images]
     own = {name: own[name] for name in kept if name in own}
+    if split_seed and known_splits is None and "val" in own.values():
+        raise JaxcapError(f"{source} has its own splits, so --split_seed would change nothing. Leave it out.")
     assigned = assign_splits(kept, seed=split_seed, groups=groups, own=own, known=known_splits)
     splits = {split: [image for image in images if assigned[image.name] == split] for split in SPLITS}
     return CaptionSet(splits, has_own_splits, layout)

@@ -95,6 +95,14 @@ class Captioner:
         model = for_vocabulary(self.model, len(self.vocabulary))
         return jax.jit(lambda key: initial_params(model, key, feature_shape))(jax.random.key(seed))
 
+    def readout_width(self, feature_shape: tuple[int, ...]) -> int:
+        def features() -> Array:
+            model = self.bind(self.first_weights(0, feature_shape))
+            memory, state = model.encode(jnp.zeros((1, *feature_shape)))
+            return model.teacher_force(memory, state, jnp.zeros((1, 1, 1), jnp.int32)).features
+
+        return jax.eval_shape(features).shape[-1]
+
     def batch_size(self, images: int, settings: Decoding, devices: Devices) -> int:
         sentences = settings.n_best if settings.sample else settings.beam_size
         return devices.batch_size(images, max((192 if devices.are_cpus else 1536) // sentences, 1))
@@ -110,7 +118,7 @@ class Captioner:
         with_attention: bool = False,
         first_position: int = 0,
     ) -> Iterator[list[Caption]]:
-        """Each of `count` images' captions, best first. `weights` is on the devices already."""
+        """Each of `count` images' beams, best first, or samples. `weights` is on the devices already."""
         words = len(self.vocabulary)
         search_batch = compiled_search(self.model, words, self.precision, settings, devices, with_attention)
         shared = (weights, devices.replicate(self.scaling))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import PIL.Image
 
 from jaxcap.data.captions import read_image_info
-from jaxcap.data.images import list_images
+from jaxcap.data.images import IMAGE_SUFFIXES, list_images
 from jaxcap.errors import JaxcapError
-from jaxcap.remote import local_path
+from jaxcap.remote import local_file, local_path
 
 Source = str | os.PathLike[str] | PIL.Image.Image
 
@@ -23,7 +23,7 @@ class Input(NamedTuple):
 
 
 def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list[Input]:
-    """`images` is where the names in a list or an image_info file lead, if not beside that file."""
+    """`images` is where to look first for a name, whether given, in a list or in an image_info file."""
     inputs: list[Input] = []
     for source in sources:
         if isinstance(source, PIL.Image.Image):
@@ -32,7 +32,7 @@ def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list
         if not isinstance(source, str | os.PathLike):
             raise JaxcapError(f"Cannot caption a {type(source).__name__}. Give paths or PIL images.")
         name = os.fspath(source)
-        path = local_path(name)
+        path = local_file(name) if Path(name).suffix.lower() in IMAGE_SUFFIXES else local_path(name)
         if path.is_dir():
             found = [Input(os.path.join(name, file.relative_to(path)), file) for file in list_images(path)]  # noqa: PTH118
         elif path.suffix.lower() == ".json":
@@ -40,7 +40,7 @@ def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list
         elif path.suffix.lower() == ".txt" and path.is_file():
             found = listed_inputs(path.read_bytes(), name, images or path.parent)
         else:
-            found = [Input(name, path)]
+            found = [Input(name, images / path if images and os.path.exists(images / path) else path)]  # noqa: PTH110
         if not found:
             raise JaxcapError(f"There are no photographs in {name}.")
         inputs += found

@@ -3,6 +3,7 @@
 import collections
 import csv
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -54,7 +55,7 @@ class OutputFile:
         """An earlier output may be replaced. Captions, annotations and a run's files may not."""
         content = read_bytes(self.path).strip()
         if self._is_coco:
-            return content in (b"", b"[]") or (content.startswith(b"[") and b'"image_id"' in content[:200])
+            return not content or _is_coco_results(content)
         return not content or content.startswith(",".join(_HEADER).encode())
 
 
@@ -72,6 +73,15 @@ class AttentionFolder:
         number = f"-{uses}" if (uses := self._uses[stem.lower()]) > 1 else ""
         with written_whole(self.path / f"{stem}.attention{number}.png") as scratch:
             prediction.picture().save(scratch)
+
+
+def _is_coco_results(content: bytes) -> bool:
+    try:
+        entries = json.loads(content)
+        ids = {entry["image_id"] for entry in entries if entry.keys() == {"image_id", "caption"}}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return False
+    return isinstance(entries, list) and len(ids) == len(entries)
 
 
 def _local(flag: str, place: str) -> Path:

@@ -27,6 +27,7 @@ from jaxcap.tasks.captioning.dataset import DataRecord, Split
 from jaxcap.tasks.captioning.run import Trained, read_kept
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.run_folder import ENCODER, RECORD, SCALING, VOCABULARY, RunFolder
+from jaxcap.tokens import UNKNOWN
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 from jaxcap.user_code import fault_in
@@ -71,6 +72,7 @@ def prepare(
         else "generated scenes, with a model scaled to them (no --data)"
     )
     log.info(f"Data: {source}: {sizes} images")
+    log.info(f"Encoder: {config.encoder}")
     log.info(f"Devices: {devices}, with {resolve_precision(config.precision)} products")
 
     splits = dataset.with_features(captions.splits, FeatureExtractor(encoder))
@@ -100,6 +102,8 @@ def prepare(
     captioner = Captioner(
         config.model, vocabulary, safetensors.numpy.load(files[SCALING]), config.language, config.precision
     )
+    if inherited:
+        _check_coverage(vocabulary, sentences, config)
     training_set = TrainingSet(train, sentences, vocabulary, devices)
     record = DataRecord(
         digests=digests | {name: digest_of(content) for name, content in files.items()},
@@ -167,17 +171,31 @@ def _build_vocabulary(sentences: Sequence[str], settings: VocabularySettings) ->
     return Vocabulary.build(sentences, kind=settings.kind, min_count=min_count, size=size)
 
 
+def _check_coverage(vocabulary: Vocabulary, sentences: Sequence[str], config: Config) -> None:
+    tokens = np.concatenate([vocabulary.encode(text) for text in sentences[:: len(sentences) // 5000 + 1]])
+    share = (tokens == UNKNOWN).sum() / max(len(tokens), 1)
+    fact = (
+        f"The vocabulary of --init_from={config.init_from} lacks {share:.0%} of the words in these captions."
+    )
+    if share > 0.5:
+        raise JaxcapError(f"{fact}\nCheck --columns.caption, or train without --init_from.")
+    if share > 0.1:
+        log.warning(f"{fact} The model cannot learn them.")
+
+
 def _measure_scaling(train: Split) -> dict[str, np.ndarray]:
     sample = np.unique(np.linspace(0, len(train) - 1, _SCALING_IMAGES).astype(int))
     return measure_scaling(map(train.features, np.array_split(sample, -(-len(sample) // 64))))
 
 
 def _first_weights(captioner: Captioner, config: Config, data: TrainingSet) -> Any:
-    try:
+    if not saved_config.model_source(config.model):
         return jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
+    try:
+        weights = jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
+        captioner.readout_width(data.feature_shape)  # some faults, such as nn.Dropout, show only in use
+        return weights
     except Exception as error:
-        if not saved_config.model_source(config.model):
-            raise
         raise fault_in(Path(str(sys.modules[type(config.model).__module__].__file__)), error) from error
 
 

@@ -15,7 +15,7 @@ import PIL.Image
 import safetensors.numpy
 
 from jaxcap import settings
-from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Columns, Config, Decoding
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, Decoding
 from jaxcap.data.captions import CaptionedImage, CaptionSet
 from jaxcap.data.digests import content_digests
 from jaxcap.data.splits import SPLITS, split_named
@@ -27,7 +27,13 @@ from jaxcap.nn.linear import Params
 from jaxcap.remote import local_path
 from jaxcap.tasks import run_folder, saved_config
 from jaxcap.tasks.captioning.captioner import Captioner
-from jaxcap.tasks.captioning.dataset import DataRecord, read_data, warn_if_trained_on, with_features
+from jaxcap.tasks.captioning.dataset import (
+    DataRecord,
+    read_data,
+    read_other_data,
+    warn_if_trained_on,
+    with_features,
+)
 from jaxcap.tasks.captioning.inputs import Input, Source, gather_inputs
 from jaxcap.tasks.captioning.prediction import Prediction, Predictions
 from jaxcap.tasks.captioning.scoring import SplitScorer
@@ -85,7 +91,11 @@ class Run:
         config, captioner, decoding = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS)
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
-        captions = self._read(config, given)
+        captions = (
+            read_other_data(config, given, record.split_of)
+            if "data" in given
+            else read_data(config, record.split_of)
+        )
         images = captions.splits[name]
         if split is None and "data" in given and (whole := self._if_all_unseen(captions)):
             name, images = "given", whole
@@ -107,22 +117,6 @@ class Run:
         return SplitScorer(captioner, scored, decoding, devices).results(
             devices.replicate(self._trained.weights)
         )
-
-    def _read(self, config: Config, given: Mapping[str, Any]) -> CaptionSet:
-        known = self._trained.record.split_of
-        if "data" not in given:
-            return read_data(config, known)
-        config = dataclasses.replace(config, images=config.images if "images" in given else None)
-        try:
-            return read_data(config, known)
-        except (
-            JaxcapError
-        ):  # the run's columns and encoding may describe only the table that it was trained on
-            flags = {name: value for name, value in given.items() if name.partition(".")[0] in DATA_FLAGS}
-            plain = settings.override(dataclasses.replace(config, columns=Columns(), encoding=None), flags)
-            if plain == config:
-                raise
-            return read_data(plain, known)
 
     def _if_all_unseen(self, captions: CaptionSet) -> list[CaptionedImage]:
         images = [] if captions.has_own_splits else list(itertools.chain(*captions.splits.values()))

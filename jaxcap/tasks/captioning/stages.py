@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Float16, PRNGKeyArray
@@ -77,7 +76,9 @@ def _stage(
     )
     helpers = {}
     if isinstance(objective, Mixer):
-        helpers["baseline"] = Helper(first_baseline(_readout_width(captioner, data)), objective.baseline_rate)
+        helpers["baseline"] = Helper(
+            first_baseline(captioner.readout_width(data.feature_shape)), objective.baseline_rate
+        )
     learner = Learner(
         _loss(objective, decoding, captioner), settings, batches.plan.steps_per_epoch, seed, helpers
     )
@@ -140,12 +141,3 @@ def _reward(spec: str, captioner: Captioner, data: TrainingSet) -> Reward:
 def _dangling_tokens(captioner: Captioner) -> Bool[np.ndarray, " vocabulary"] | None:
     pieces = captioner.vocabulary.pieces(range(len(captioner.vocabulary)))
     return np.array([piece in DANGLING_WORDS for piece in pieces]) if is_english(captioner.language) else None
-
-
-def _readout_width(captioner: Captioner, data: TrainingSet) -> int:
-    def features() -> Array:
-        model = captioner.bind(captioner.first_weights(0, data.feature_shape))
-        memory, state = model.encode(jnp.zeros((1, *data.feature_shape)))
-        return model.teacher_force(memory, state, jnp.zeros((1, 1, 1), jnp.int32)).features
-
-    return jax.eval_shape(features).shape[-1]

@@ -66,6 +66,7 @@ def train(config: Config) -> Run:
         if is_done:
             reason = loop.why_ended(len(stages) - 1, stages[-1])
             log.info(f"Nothing to train: {config.workdir} is finished, since {reason}. Raise that to go on.")
+            hosts.decide(lambda: _follow_data(folder, config))
         else:
             hosts.decide(lambda: _reopen(folder, config))
         loop.seconds["preparation"] = time.perf_counter() - began
@@ -117,6 +118,14 @@ def _reopen(folder: RunFolder, config: Config) -> None:
     remove(folder.path / RESULTS)
     remove(folder.path / REPORT)
     write_json(folder.path / saved_config.FILE, saved_config.to_saved(config))
+
+
+def _follow_data(folder: RunFolder, config: Config) -> None:
+    """Notes where data has moved to, so that `evaluate` finds it."""
+    saved = saved_config.read_saved(folder.path)
+    if (moved := saved | {"data": config.data, "images": config.images}) != saved:
+        write_json(folder.path / saved_config.FILE, moved)
+        folder.publish()
 
 
 def _finish(run: Run, folder: RunFolder, results: dict[str, dict[str, float]], shown: Split) -> None:
