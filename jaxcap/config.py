@@ -41,10 +41,13 @@ class Training:
     epochs: int = setting(10, "passes over the training split", least=1)
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
     batch_size: int = setting(32, "images in a step, over all devices", least=1)
-    learning_rate: float = setting(1e-3, "Adam's rate after the warm-up", least=0)
+    optimizer: Literal["adamw", "sgd"] = setting(
+        "adamw", "sgd is plain, with no momentum, and needs a rate near 1"
+    )
+    learning_rate: float = setting(1e-3, "the rate after the warm-up", least=0)
     warmup_steps: int = setting(100, "steps over which the rate rises from zero", least=0)
     decay: float = setting(0.9, "factor by which the rate falls in each epoch", least=0.01, below=1.001)
-    weight_decay: float = setting(0.0, "AdamW's decay, on matrices only", least=0)
+    weight_decay: float = setting(0.0, "decoupled decay, on matrices only", least=0)
     clip_norm: float = setting(5.0, "largest norm of the gradient; 0 for no limit", least=0)
     average: float = setting(
         0.998,
@@ -66,7 +69,7 @@ class Pretraining:
     """The cross-entropy stage that comes before a reward objective. `Training` gives its other settings."""
 
     epochs: int = setting(10, "epochs of cross-entropy, when there is no --init_from", least=1)
-    learning_rate: float = setting(1e-3, "Adam's rate in that stage", least=0)
+    learning_rate: float = setting(1e-3, "the rate in that stage", least=0)
     decay: float = setting(0.9, "factor by which that rate falls in each epoch", least=0.01, below=1.001)
 
 
@@ -142,7 +145,7 @@ class Mixer:
     reward: str = setting("cider", _REWARD)
     words_per_stage: int = setting(3, "tokens that each stage hands from the teacher to the model", least=1)
     epochs_per_stage: float = setting(1.0, "epochs in each stage of the curriculum", least=0.001)
-    baseline_rate: float = setting(1e-3, "Adam's rate for the learned baseline", least=0)
+    baseline_rate: float = setting(1e-3, "the rate for the learned baseline", least=0)
 
 
 OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer)}

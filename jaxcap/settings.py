@@ -39,6 +39,7 @@ class Setting(NamedTuple):
     optional: bool
     choices: tuple[str, ...]
     metadata: Mapping[str, Any]
+    default: Any = None
 
 
 def own_fields(group: Any) -> list[dataclasses.Field]:
@@ -62,7 +63,9 @@ def list_settings(group: Any, prefix: str = "") -> dict[str, Setting]:
             kind = {known.__name__: known for known in _KINDS}.get(kind, type(value))
         kind = type(choices[0]) if choices else kind
         if kind in _KINDS:
-            found[prefix + field.name] = Setting(value, kind, type(None) in others, choices, field.metadata)
+            found[prefix + field.name] = Setting(
+                value, kind, type(None) in others, choices, field.metadata, field.default
+            )
     return found
 
 

@@ -76,9 +76,9 @@ def sampled(
         weights = jnp.exp((logits - logits.max(-1, keepdims=True)) / temperature)
         weights = jnp.pad(weights, ((0, 0), (0, 0), (0, -logits.shape[-1] % _BLOCK)))
         blocks = weights.reshape(*seeds.shape, -1, _BLOCK)
-        block = _invert(blocks.sum(-1), draws[..., 0])
+        block = noise.invert(blocks.sum(-1), draws[..., 0])
         within = jnp.take_along_axis(blocks, block[..., None, None], -2)[..., 0, :]
-        return block * _BLOCK + _invert(within, draws[..., 1])
+        return block * _BLOCK + noise.invert(within, draws[..., 1])
 
     return choose
 
@@ -96,11 +96,3 @@ def side_by_side(first: Chooser, count: int, rest: Chooser) -> Chooser:
     return lambda logits, time: jnp.concatenate(
         [first(logits[:, :count], time), rest(logits[:, count:], time)], 1
     )
-
-
-def _invert(weights: Float[Array, "*rows choices"], draw: Float[Array, "*rows"]) -> Int[Array, "*rows"]:
-    # The last choice that starts at or before the draw: rounding can then never pick one of no weight.
-    ends = jnp.cumsum(weights, -1)
-    is_reached = (ends - weights <= draw[..., None] * ends[..., -1:]) & (weights > 0)
-    reached = jnp.where(is_reached, jnp.arange(weights.shape[-1]), -1).max(-1)
-    return jnp.where(reached >= 0, reached, jnp.argmax(weights, -1))

@@ -1,7 +1,13 @@
 """One short file for each paper. Run folders name these classes, so the names never change."""
 
+from jaxcap.models.adaptive_attention import AdaptiveAttention, SpatialAttention
 from jaxcap.models.att2in import Att2all, Att2in
-from jaxcap.models.fc import FC
+from jaxcap.models.hard_attention import ShowAttendTellHard
+from jaxcap.models.neuraltalk import NeuralTalk
+from jaxcap.models.show_and_tell import FC, ShowAndTell
 from jaxcap.models.show_attend_tell import ShowAttendTell
 
-__all__ = ["FC", "Att2all", "Att2in", "ShowAttendTell"]
+__all__ = [
+    "FC", "AdaptiveAttention", "Att2all", "Att2in", "NeuralTalk", "ShowAndTell", "ShowAttendTell",
+    "ShowAttendTellHard", "SpatialAttention",
+]  # fmt: skip

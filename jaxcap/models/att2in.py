@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.nn.attention import Attention, Memory
-from jaxcap.nn.cells import LSTMState, maxout_lstm
+from jaxcap.nn.cells import CELL_HELP, Cell, CellKind, LSTMState
 from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
@@ -17,29 +17,30 @@ Output = tuple[Float[Array, "*rows width"], Float[Array, "*rows width"], Float[A
 class Att2in(Decoder):
     """The context feeds the cell's candidate only."""
 
-    width: int = setting(512, "LSTM units, and the width to which features are projected", least=1)
+    cell: CellKind = setting("maxout", CELL_HELP)
+    width: int = setting(512, "recurrent units, and the width to which features are projected", least=1)
     embedding_width: int = setting(512, "width of the word embeddings", least=1)
     attention_width: int = setting(512, "hidden units of the attention", least=1)
 
     def setup(self) -> None:
+        self.advance = Cell(self.cell, self.width)
         self.to_regions = Linear(self.width)
         self.attention = Attention(self.attention_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(5 * self.width)
-        self.from_hidden = Linear(5 * self.width + self.attention_width, use_bias=False)
-        self.from_context = Linear(self.parts_fed() * self.width, use_bias=False)
+        self.from_word = Linear(self.advance.gates)
+        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False)
+        self.from_context = Linear(self.gates_fed(), use_bias=False)
         self.to_words = Linear(self.vocabulary_size)
 
-    def parts_fed(self) -> int:
-        """How many of the cell's five inputs, counted from the last, read the context."""
-        return 2
+    def gates_fed(self) -> int:
+        """How many of the cell's inputs, counted from the last, read the context."""
+        return self.width * (2 if self.cell == "maxout" else 1)
 
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[Memory, LSTMState]:
         regions = self.drop(nn.relu(self.to_regions(source)), "regions")
-        blank = jnp.zeros((len(source), self.width))
-        return self.attention.remember(regions, mask), LSTMState(blank, blank)
+        return self.attention.remember(regions, mask), self.advance.blank(len(source))
 
     def embed(
         self, tokens: Int[Array, "time sources sentences"]
@@ -50,11 +51,11 @@ class Att2in(Decoder):
     def step(
         self, memory: Memory, state: LSTMState, x: Float[Array, "sources sentences gates"]
     ) -> tuple[LSTMState, Output]:
-        gates, query = jnp.split(self.from_hidden(state.hidden), [5 * self.width], axis=-1)
+        gates, query = jnp.split(self.from_hidden(state.hidden), [self.advance.gates], axis=-1)
         context, weights = self.attention(memory, query)
-        unfed = (5 - self.parts_fed()) * self.width
+        unfed = self.advance.gates - self.gates_fed()
         seen = jnp.pad(self.from_context(context), ((0, 0), (0, 0), (unfed, 0)))
-        state = maxout_lstm(gates + x + seen, state.cell)
+        state = self.advance(state, x + seen, gates)
         return state, (state.hidden, context, weights)
 
     def readout(self, memory: Memory, outputs: Output) -> Readout:
@@ -72,8 +73,8 @@ class Att2all(Att2in):
         super().setup()
         self.context_to_output = Linear(self.width, use_bias=False)
 
-    def parts_fed(self) -> int:
-        return 5
+    def gates_fed(self) -> int:
+        return self.advance.gates
 
     def readout(self, memory: Memory, outputs: Output) -> Readout:
         hidden, context, weights = outputs

@@ -1,36 +1,41 @@
 """Show, Attend and Tell (Xu et al. 2015), with soft attention."""
 
+from typing import Any, Literal
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.nn.attention import Attention, Memory, masked_mean
-from jaxcap.nn.cells import LSTMState, lstm
+from jaxcap.nn.cells import CELL_HELP, Cell, CellKind, LSTMState
 from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
 Word = tuple[Float[Array, "*rows embedding"], Float[Array, "*rows gates"]]
 """A word's embedding, and what it adds to the gates."""
-Output = tuple[Float[Array, "*rows embedding"], Array, Array, Float[Array, "*rows positions"]]
-"""The previous word's embedding, the hidden state, the context and the attention."""
+Output = tuple[Float[Array, "*rows embedding"], Array, Array, Float[Array, "*rows positions"], Any]
+"""The previous word's embedding, the hidden state, and the three things that `look` gives."""
 
 
 class ShowAttendTell(Decoder):
-    width: int = setting(512, "LSTM units", least=1)
+    cell: CellKind = setting("lstm", CELL_HELP)
+    output: Literal["deep", "plain"] = setting("deep", "plain predicts from the hidden state alone")
+    width: int = setting(512, "recurrent units", least=1)
     embedding_width: int = setting(256, "width of the word embeddings and the deep output", least=1)
     annotation_width: int = setting(512, "width to which the encoder's features are projected", least=1)
     attention_width: int = setting(256, "hidden units of the attention", least=1)
     coverage: float = setting(0.05, "weight of the doubly stochastic penalty", least=0)
 
     def setup(self) -> None:
+        self.advance = Cell(self.cell, self.width)
         self.to_annotations = Linear(self.annotation_width)
-        self.to_first_state = Linear(2 * self.width)
+        self.to_first_state = Linear(self.advance.state_width)
         self.attention = Attention(self.attention_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(4 * self.width)
-        self.from_hidden = Linear(4 * self.width + self.attention_width, use_bias=False)
-        self.from_context = Linear(4 * self.width, use_bias=False)
+        self.from_word = Linear(self.advance.gates)
+        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False)
+        self.from_context = Linear(self.advance.gates, use_bias=False)
         self.context_gate = Linear(1)
         self.deep_output = Linear(self.embedding_width)
         self.to_words = Linear(self.vocabulary_size)
@@ -40,7 +45,7 @@ class ShowAttendTell(Decoder):
     ) -> tuple[Memory, LSTMState]:
         annotations = self.drop(nn.relu(self.to_annotations(source)), "annotations")
         first = jnp.tanh(self.to_first_state(masked_mean(annotations, mask)))
-        return self.attention.remember(annotations, mask), LSTMState(*jnp.split(first, 2, axis=-1))
+        return self.attention.remember(annotations, mask), self.advance.state(first)
 
     def embed(self, tokens: Int[Array, "time sources sentences"]) -> Word:
         # Scaled to unit variance, like the other inputs of the gates.
@@ -49,18 +54,26 @@ class ShowAttendTell(Decoder):
 
     def step(self, memory: Memory, state: LSTMState, x: Word) -> tuple[LSTMState, Output]:
         embedded, word_gates = x
-        gates, query = jnp.split(self.from_hidden(state.hidden), [4 * self.width], axis=-1)
-        context, weights = self.attention(memory, query)
+        gates, query = jnp.split(self.from_hidden(state.hidden), [self.advance.gates], axis=-1)
+        context, weights, choice = self.look(memory, query)
         context *= nn.sigmoid(self.context_gate(state.hidden))
-        state = lstm(gates + word_gates + self.from_context(context), state.cell)
-        return state, (embedded, state.hidden, context, weights)
+        state = self.advance(state, word_gates + self.from_context(context), gates)
+        return state, (embedded, state.hidden, context, weights, choice)
+
+    def look(
+        self, memory: Memory, query: Float[Array, "sources sentences width"]
+    ) -> tuple[Array, Array, Any]:
+        """The context, the attention and, for hard attention, the log-probability of its choice."""
+        return *self.attention(memory, query), None
 
     def readout(self, memory: Memory, outputs: Output) -> Readout:
-        embedded, hidden, context, weights = outputs
-        seen = self.drop(jnp.concatenate([hidden, context], axis=-1), "hidden")
-        return Readout(self.drop(embedded + self.deep_output(seen), "output"), weights, extras=memory.mask)
+        embedded, features, context, weights, choices = outputs
+        if self.output == "deep":
+            seen = self.drop(jnp.concatenate([features, context], axis=-1), "hidden")
+            features = embedded + self.deep_output(seen)
+        return Readout(self.drop(features, "output"), weights, extras=memory.mask, choices=choices)
 
-    def logits(self, features: Float[Array, "tokens embedding"]) -> Float[Array, "tokens vocabulary"]:
+    def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
         return self.to_words(features)
 
     def penalty(

@@ -1,6 +1,6 @@
 """Additive attention (Bahdanau et al. 2015), over a memory that all of a source's sentences share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,6 +16,8 @@ class Memory(NamedTuple):
     keys: Float[Array, "sources positions width"]
     values: Float[Array, "sources positions channels"]
     mask: Bool[Array, "sources positions"]
+    extras: Any = None
+    """Anything else that a model keeps for each source."""
 
 
 class Attention(nn.Module):
@@ -37,9 +39,18 @@ class Attention(nn.Module):
         self, memory: Memory, query: Float[Array, "sources sentences width"]
     ) -> tuple[Float[Array, "sources sentences channels"], Float[Array, "sources sentences positions"]]:
         """The context, and the weights that mixed it."""
-        scores = additive_scores(memory.keys, query, self.scorer)
-        weights = jax.nn.softmax(jnp.where(memory.mask[:, None], scores, IMPOSSIBLE))
+        weights = self.weights(memory, query)
         return weights @ memory.values, weights
+
+    def weights(
+        self, memory: Memory, query: Float[Array, "sources sentences width"]
+    ) -> Float[Array, "sources sentences positions"]:
+        return jax.nn.softmax(self.scores(memory, query))
+
+    def scores(
+        self, memory: Memory, query: Float[Array, "sources sentences width"]
+    ) -> Float[Array, "sources sentences positions"]:
+        return jnp.where(memory.mask[:, None], additive_scores(memory.keys, query, self.scorer), IMPOSSIBLE)
 
 
 def masked_mean(

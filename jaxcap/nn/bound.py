@@ -63,7 +63,9 @@ class Bound:
         source: Float[Array, "sources positions channels"],
         seeds: UInt32[Array, " sources"] | None = None,
     ) -> tuple[Any, Any]:
-        return self._call("encode", seeds, source, jnp.ones(source.shape[:2], bool))[0]
+        """A position that holds NaN is padding, as after the last of an image's own regions."""
+        mask = ~jnp.isnan(source[..., 0])
+        return self._call("encode", seeds, jnp.where(mask[..., None], source, 0), mask)[0]
 
     def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
         logits, _ = self._call("logits", None, features)

@@ -1,11 +1,13 @@
 """Recurrent cells. They hold no weights: a model fuses its products into one set of gates and passes that."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+CellKind = Literal["lstm", "gru", "maxout"]
+CELL_HELP = "the recurrent cell; maxout is an LSTM whose candidate is a maxout"
 FORGET_BIAS = 1.0
 """Added to the forget gate, so that an untrained cell remembers."""
 
@@ -25,6 +27,52 @@ def maxout_lstm(gates: Float[Array, "*rows 5*width"], cell: Float[Array, "*rows 
     """As `lstm`, but the candidate is the larger of the last two parts (Rennie et al. 2017)."""
     entry, forget, output, first, second = jnp.split(gates, 5, axis=-1)
     return _advance(entry, forget, output, jnp.maximum(first, second), cell)
+
+
+def gru(
+    from_input: Float[Array, "*rows 3*width"],
+    from_hidden: Float[Array, "*rows 3*width"],
+    hidden: Float[Array, "*rows width"],
+) -> Float[Array, "*rows width"]:
+    """The parts are the reset gate, the update gate and the candidate.
+
+    As in cuDNN and PyTorch, the reset comes after the state's product, so that one product serves all three.
+    """
+    (reset, update, candidate), recurrent = jnp.split(from_input, 3, -1), jnp.split(from_hidden, 3, -1)
+    candidate = jnp.tanh(candidate + jax.nn.sigmoid(reset + recurrent[0]) * recurrent[2])
+    return candidate + jax.nn.sigmoid(update + recurrent[1]) * (hidden - candidate)
+
+
+class Cell(NamedTuple):
+    """Any of the cells, for a model whose cell is a setting. A GRU's state serves as its cell too."""
+
+    kind: CellKind
+    width: int
+
+    @property
+    def gates(self) -> int:
+        """The width of the cell's inputs."""
+        return {"gru": 3, "lstm": 4, "maxout": 5}[self.kind] * self.width
+
+    @property
+    def state_width(self) -> int:
+        return self.width * (1 if self.kind == "gru" else 2)
+
+    def state(self, values: Float[Array, "*rows state_width"]) -> LSTMState:
+        return LSTMState(values[..., : self.width], values[..., -self.width :])
+
+    def blank(self, rows: int) -> LSTMState:
+        return self.state(jnp.zeros((rows, self.width)))
+
+    def __call__(
+        self,
+        state: LSTMState,
+        from_input: Float[Array, "*rows gates"],
+        from_hidden: Float[Array, "*rows gates"],
+    ) -> LSTMState:
+        if self.kind == "gru":
+            return self.state(gru(from_input, from_hidden, state.hidden))
+        return (lstm if self.kind == "lstm" else maxout_lstm)(from_hidden + from_input, state.cell)
 
 
 def _advance(entry: Array, forget: Array, output: Array, candidate: Array, cell: Array) -> LSTMState:

@@ -18,6 +18,8 @@ class Readout(NamedTuple):
     attention: Float[Array, "time sources sentences positions"] | None = None
     extras: Any = None
     """Anything else that the model's `penalty` needs."""
+    choices: Float[Array, "time sources sentences"] | None = None
+    """The log-probability of what `step` drew at random, times the weight of its score-function gradient."""
 
 
 class Decoder(nn.Module, kw_only=True):
@@ -63,6 +65,13 @@ class Decoder(nn.Module, kw_only=True):
     ) -> Float[Array, "sources sentences"]:
         """Added to each sentence's summed cross-entropy. `mask` marks its real steps."""
         return jnp.zeros(mask.shape[1:])
+
+    def draw(self, rows: tuple[int, ...], site: str) -> Float[Array, "*rows"]:
+        """Uniform in [0, 1), for each source in `encode` or sentence in `step`. Outside training, 1."""
+        if not self.has_variable(NOISE, "seeds"):
+            return jnp.ones(rows)
+        seeds = self.get_variable(NOISE, "seeds")
+        return jnp.where(seeds == noise.QUIET, 1, noise.uniform(seeds, site))
 
     def drop(self, x: Float[Array, "*shape"], site: str) -> Float[Array, "*shape"]:
         """Dropout, in any method but `logits`. Give each place its own `site`."""

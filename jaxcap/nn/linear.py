@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
-from jaxcap.nn.precision import matrix_gradient, multiply, operand, product
+from jaxcap.nn.precision import matrix_gradient, multiply, operand, product, transposed
 
 CALLS = "linear_calls"
 TAPS = "linear_taps"
@@ -37,7 +37,9 @@ class Linear(nn.Module):
         matrix = self.param("matrix", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
         x = x.astype(jnp.float32)
         if self.has_variable(TAPS, "tap"):
-            y = _tapped_product(x, matrix, self.get_variable(TAPS, "tap"))
+            y = _tapped_product(
+                x, matrix, self.get_variable("params", "transposed"), self.get_variable(TAPS, "tap")
+            )
         else:
             y = product(x, matrix)
         self.sow(CALLS, "product", y)
@@ -77,6 +79,9 @@ def install_taps(params: Params, products: Params, steps: int) -> tuple[Params, 
         path = (*layer, "matrix")
         taps[(*layer, "tap")] = _tap(leaves[path], (steps, *output.shape[:-1]))
         leaves[path] = operand(jax.lax.stop_gradient(leaves[path]))
+        leaves[(*layer, "transposed")] = transposed(
+            leaves[path]
+        )  # once, not at each step of the backward scan
     return unflatten_dict(leaves), unflatten_dict(taps)
 
 
@@ -87,14 +92,16 @@ def _tap(matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]) -> Tap:
 
 
 @jax.custom_vjp
-def _tapped_product(x: Array, matrix: Array, tap: Tap) -> Array:
+def _tapped_product(x: Array, matrix: Array, backward: Array, tap: Tap) -> Array:
     return multiply(x, matrix)
 
 
-def _tapped_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, None, Tap]:
-    x, matrix = saved
-    return multiply(cotangent, matrix.T), None, (x, operand(cotangent))
+def _tapped_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, None, None, Tap]:
+    x, backward = saved
+    return multiply(cotangent, backward), None, None, (x, operand(cotangent))
 
 
 _tap.defvjp(lambda matrix, rows: (_tap(matrix, rows), None), lambda rows, _, tap: (matrix_gradient(*tap),))
-_tapped_product.defvjp(lambda x, matrix, tap: (multiply(x, matrix), (operand(x), matrix)), _tapped_backward)
+_tapped_product.defvjp(
+    lambda x, matrix, backward, tap: (multiply(x, matrix), (operand(x), backward)), _tapped_backward
+)

@@ -46,6 +46,15 @@ def dropout(
     return jnp.where(uniform(seeds, site, trailing) >= rates, x * (1 / (1 - rates)), 0)
 
 
+def invert(weights: Float[Array, "*rows choices"], draw: Float[Array, "*rows"]) -> Int[Array, "*rows"]:
+    """The choice that a uniform draw makes, by inverting the distribution function."""
+    # The last choice that starts at or before the draw: rounding can then never pick one of no weight.
+    ends = jnp.cumsum(weights, -1)
+    is_reached = (ends - weights <= draw[..., None] * ends[..., -1:]) & (weights > 0)
+    reached = jnp.where(is_reached, jnp.arange(weights.shape[-1]), -1).max(-1)
+    return jnp.where(reached >= 0, reached, jnp.argmax(weights, -1))
+
+
 def _hash(seeds: UInt32[Array, "..."], counter: Int[Array, "..."] | int) -> UInt32[Array, "..."]:
     """A Weyl sequence put through MurmurHash3's finaliser."""
     bits = seeds + (jnp.asarray(counter).astype(jnp.uint32) + 1) * jnp.uint32(_GOLDEN_RATIO)

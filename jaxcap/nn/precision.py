@@ -48,9 +48,24 @@ def multiply(x: Float[Array, "*rows a"], matrix: Float[Array, "a b"]) -> Float[A
 def matrix_gradient(
     x: Float[Array, "*rows inputs"], cotangent: Float[Array, "*rows outputs"]
 ) -> Float[Array, "inputs outputs"]:
-    # XLA's quick CPU kernels want the left operand row by row; the barrier keeps the transpose a real one.
-    columns = lax.optimization_barrier(operand(x).reshape(-1, x.shape[-1]).T)
+    columns = _row_by_row(operand(x).reshape(-1, x.shape[-1]).T)
     return multiply(columns, cotangent.reshape(-1, cotangent.shape[-1]))
+
+
+def transposed(matrix: Float[Array, "inputs outputs"]) -> Float[Array, "outputs inputs"]:
+    """As the right operand of a product."""
+    matrix = operand(matrix).T
+    return _row_by_row(matrix) if matrix.dtype == jnp.bfloat16 else matrix
+
+
+def _row_by_row(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
+    """Makes a transpose a real one on a CPU, where XLA's quick kernels need that layout.
+
+    They need it of a left operand, and of both in bfloat16; otherwise XLA silently multiplies in float32.
+    """
+    return lax.platform_dependent(
+        matrix, cpu=lambda x: lax.optimization_barrier(x.ravel()).reshape(x.shape), default=lambda x: x
+    )
 
 
 def _product_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -59,7 +74,7 @@ def _product_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array
 
 def _product_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, matrix = saved
-    return multiply(cotangent, matrix.T), matrix_gradient(x, cotangent)
+    return multiply(cotangent, transposed(matrix)), matrix_gradient(x, cotangent)
 
 
 product.defvjp(_product_forward, _product_backward)

@@ -1,6 +1,7 @@
 """Teacher forcing, with scheduled sampling (Bengio et al. 2015) as an option."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxcap.config import CrossEntropy
@@ -18,8 +19,13 @@ def cross_entropy(
     targets: Int[Array, "time sources sentences"],
     seeds: UInt32[Array, " sources"],
     epoch: Float[Array, ""],
+    usual_surprise: Float[Array, ""] | float = 0,
 ) -> Tallies:
-    """The loss of each token, the model's penalty included."""
+    """The loss of each token, the model's penalty included.
+
+    A model that makes hard choices also gets their score-function gradient, against `usual_surprise`: the
+    running mean of the "surprise" tally, which is each token's cross-entropy.
+    """
     memory, state = model.encode(source, seeds)
     steps, _, count = targets.shape
     seeds = noise.for_sentences(seeds, count)
@@ -33,6 +39,13 @@ def cross_entropy(
         choose = forced(targets, taught, sampled(seeds, banned=(END,)))
         inputs, *_ = rollout(model.stepper(seeds), memory, repeat_state(state, count), choose, steps)
     readout = model.teacher_force(memory, state, inputs, seeds)
-    loss = weighted_cross_entropy(model.logits, readout.features, targets, real, settings.label_smoothing)
+    loss, terms = weighted_cross_entropy(
+        model.logits, readout.features, targets, real, settings.label_smoothing
+    )
     penalty = jnp.where(real.any(0), model.penalty(readout, real), 0).sum()
-    return {"loss": (loss + penalty, real.sum())}
+    if readout.choices is None:
+        return {"loss": (loss + penalty, real.sum())}
+    # A choice changes only its own word and those after it, so the earlier ones would add only noise.
+    to_come = lax.cumsum(terms - real * usual_surprise, 0, reverse=True)
+    score = (real * to_come * (readout.choices - lax.stop_gradient(readout.choices))).sum()
+    return {"loss": (loss + penalty + score, real.sum()), "surprise": (terms.sum(), real.sum())}

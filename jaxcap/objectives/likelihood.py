@@ -27,10 +27,10 @@ def weighted_cross_entropy(
     weights: Float[Array, "*positions"],
     smoothing: float = 0,
     known: Float[Array, "*positions vocabulary"] | None = None,
-) -> Float[Array, ""]:
-    """`-sum(weights * log p(targets))`. Positions of no weight cost nothing; `weights` gets no gradient.
+) -> tuple[Float[Array, ""], Float[Array, "*positions"]]:
+    """`-sum(weights * log p(targets))`, and its terms. Neither they nor `weights` have a gradient.
 
-    `known` holds the logits, if a rollout has found them already.
+    Positions of no weight cost nothing. `known` holds the logits, if a rollout has found them already.
     """
     features = features.reshape(targets.size, -1)
     sizes = _capacities(targets.size, jax.eval_shape(logits_of, features).shape[-1])
@@ -44,18 +44,19 @@ def weighted_cross_entropy(
     # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
     def forward(
         features: Array, params: Any, targets: Array, weights: Array, known: Any
-    ) -> tuple[Array, Any]:
+    ) -> tuple[tuple[Array, Array], Any]:
         smallest = (jnp.count_nonzero(weights) > jnp.array(sizes)).sum()
         return lax.switch(smallest, branches, features, params, targets, weights, known)
 
-    def backward(gradients: Any, cotangent: Array) -> tuple:
-        return *jax.tree.map(lambda gradient: cotangent * gradient, gradients), None, None, None
+    def backward(gradients: Any, cotangents: tuple[Array, Array]) -> tuple:
+        return *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients), None, None, None
 
     loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     loss.defvjp(forward, backward)
     weights = lax.stop_gradient(weights.ravel().astype(jnp.float32))
     known = None if known is None else known.reshape(targets.size, -1)
-    return loss(features, converted[0][1], targets.ravel(), weights, known)
+    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known)
+    return total, lax.stop_gradient(terms.reshape(targets.shape))
 
 
 def _capacities(positions: int, words: int) -> list[int]:
@@ -76,8 +77,8 @@ def _packed_loss(
     targets: Int[Array, " positions"],
     weights: Float[Array, " positions"],
     known: Float[Array, "positions vocabulary"] | None,
-) -> tuple[Float[Array, ""], Any]:
-    """The loss, and its gradients for `features` and `params`."""
+) -> tuple[tuple[Float[Array, ""], Float[Array, " positions"]], Any]:
+    """The loss and its terms, and its gradients for `features` and `params`."""
     (rows,) = jnp.nonzero(weights, size=size, fill_value=len(weights))
 
     def packed(array: Array) -> Array:
@@ -94,5 +95,6 @@ def _packed_loss(
         spread = smoothing * possible / possible.sum()
         wanted += spread
         expected += (spread * logits).sum(-1, keepdims=True)
-    loss = (weights * (normaliser - expected)).sum()
-    return loss, pull_back(weights * (jnp.exp(logits - normaliser) - wanted))
+    terms = (weights * (normaliser - expected))[:, 0]
+    unpacked = jnp.zeros(len(features)).at[rows].set(terms, mode="drop")
+    return (terms.sum(), unpacked), pull_back(weights * (jnp.exp(logits - normaliser) - wanted))

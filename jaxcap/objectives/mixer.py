@@ -49,7 +49,9 @@ def mixer(
     expected = (inputs * baseline["slope"]).sum(-1) + baseline["intercept"]
     surprise = jnp.where(chosen, trials.rewards - expected, 0)
     weights = jnp.where(taught, 1, surprise)
-    loss = weighted_cross_entropy(model.logits, features, trials.samples, weights, known=trials.record.logits)
+    loss, _ = weighted_cross_entropy(
+        model.logits, features, trials.samples, weights, known=trials.record.logits
+    )
     error = (surprise**2).sum()
     return {
         "loss": (loss + error, counted.sum()),

@@ -31,5 +31,7 @@ def self_critical(
     weights = jnp.where(counted & (trials.samples != PAD), trials.rewards - baseline, 0)
     # The same seeds drop the same units, so this is the distribution that was sampled.
     features = model.teacher_force(memory, state, trials.samples, seeds, trials.record).features
-    loss = weighted_cross_entropy(model.logits, features, trials.samples, weights, known=trials.record.logits)
+    loss, _ = weighted_cross_entropy(
+        model.logits, features, trials.samples, weights, known=trials.record.logits
+    )
     return {"loss": (loss, counted.sum()), **describe(trials, judge, counted)}

@@ -8,6 +8,7 @@ from typing import Any
 import filelock
 
 from jaxcap import settings
+from jaxcap.config import Config
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import PARTIAL, is_remote, remove, writing
 from jaxcap.remote import Mirror
@@ -59,8 +60,11 @@ class RunFolder:
         if self._mirror:
             self._mirror.push(last=(progress.FILE, RESULTS))
 
-    def check_resumable(self, saved: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
-        before, now = settings.dotted(saved), settings.dotted(ours)
+    def check_resumable(self, saved: Mapping[str, Any], config: Config) -> None:
+        # A setting that the run lacks came later, and its default does what was done before.
+        defaults = {name: entry.default for name, entry in settings.list_settings(config).items()}
+        del defaults["trust_code"]
+        before, now = defaults | settings.dotted(saved), settings.dotted(saved_config.to_saved(config))
         changed = [
             name for name in now | before if name not in _MAY_CHANGE and before.get(name) != now.get(name)
         ]

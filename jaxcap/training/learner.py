@@ -1,4 +1,4 @@
-"""From a loss to an update: the gradient, its one sum over devices, AdamW and the running mean of weights."""
+"""From a loss to an update: the gradient, its one sum over devices, the optimiser and running means."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -29,21 +29,26 @@ class Helper:
 @dataclasses.dataclass(frozen=True)
 class Learner:
     loss: Callable[[Tree, Any, Any, PRNGKeyArray, Float[Array, ""]], Tallies]
-    """Of the parameters (under "model" and each helper's name), shared arrays, a batch, a key, the epoch."""
+    """Of the parameters, shared arrays, a batch, a key and the epoch.
+
+    The parameters are under "model" and each helper's name, with each running mean under its tally's.
+    """
     settings: Training
     steps_per_epoch: int
     seed: int
     helpers: Mapping[str, Helper] = dataclasses.field(default_factory=dict)
+    running: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """The tallies of which the loss needs a running mean, and each one's decay."""
 
     def first_state(self, weights: Tree) -> Tree:
         """Plain dictionaries, so that a checkpoint's layout depends on no library's classes."""
         params = {"model": weights} | {name: helper.params for name, helper in self.helpers.items()}
-        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), params)
-        state = {
-            "step": np.zeros((), np.int32),
-            "params": params,
-            "moments": {"first": zeros, "second": zeros},
-        }
+        state = {"step": np.zeros((), np.int32), "params": params}
+        if self.settings.optimizer == "adamw":
+            zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), params)
+            state["moments"] = {"first": zeros, "second": zeros}
+        if self.running:
+            state["running"] = {name: np.zeros((), np.float32) for name in self.running}
         return state | ({"average": weights} if self.settings.average else {})
 
     def rate(self, step: Int[Array, ""]) -> Float[Array, ""]:
@@ -57,7 +62,9 @@ class Learner:
         key = jax.random.fold_in(jax.random.key(self.seed), step)
 
         def summed_loss(params: Tree) -> tuple[Float[Array, ""], Tallies]:
-            tallies = self.loss(params, shared, batch, key, step / self.steps_per_epoch)
+            tallies = self.loss(
+                params | state.get("running", {}), shared, batch, key, step / self.steps_per_epoch
+            )
             return tallies["loss"][0], jax.tree.map(jnp.float32, tallies)
 
         gradients, tallies = jax.grad(summed_loss, has_aux=True)(params)
@@ -70,8 +77,11 @@ class Learner:
             name: optax.tree.scale((clip if name == "model" else 1) / count, tree)
             for name, tree in gradients.items()
         }
-        moments = optax.ScaleByAdamState(step, state["moments"]["first"], state["moments"]["second"])
-        directions, moments = optax.scale_by_adam().update(gradients, moments)
+        after, directions = {"step": step + 1}, gradients
+        if settings.optimizer == "adamw":
+            moments = optax.ScaleByAdamState(step, state["moments"]["first"], state["moments"]["second"])
+            directions, moments = optax.scale_by_adam().update(gradients, moments)
+            after["moments"] = {"first": moments.mu, "second": moments.nu}
 
         def moved(name: str) -> Tree:
             rate, decay = (
@@ -83,8 +93,10 @@ class Learner:
                 directions[name],
             )
 
-        params = {name: moved(name) for name in params}
-        after = {"step": step + 1, "params": params, "moments": {"first": moments.mu, "second": moments.nu}}
+        after["params"] = params = {name: moved(name) for name in params}
+        for name, decay in self.running.items():
+            kept, mean = decay * (step > 0), tallies[name][0] / jnp.maximum(tallies[name][1], 1)
+            after.setdefault("running", {})[name] = kept * state["running"][name] + (1 - kept) * mean
         if settings.average:
             # The memory starts short, or the random first weights would linger.
             kept = jnp.minimum(settings.average, (step + 1) / (step + 10))

@@ -1,6 +1,8 @@
 """Each model against its paper's equations, one sentence and one step at a time, in NumPy."""
 
 import dataclasses
+import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from jaxcap.config import CrossEntropy
 from jaxcap.decoding.rollout import forced, greedy, rollout
 from jaxcap.nn import noise
 from jaxcap.nn.bound import repeat_state
+from jaxcap.nn.cells import gru
 from jaxcap.nn.precision import use_precision
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.tokens import END, PAD, START
@@ -44,67 +47,140 @@ def attend(p, values, query):
     return weights @ values, weights
 
 
-def advance(gates, cell):
-    i, f, o, *candidates = gates.reshape(-1, WIDTH)
-    candidate = np.tanh(candidates[0]) if len(candidates) == 1 else np.maximum(*candidates)
-    cell = sigmoid(f + 1) * cell + sigmoid(i) * candidate
-    return sigmoid(o) * np.tanh(cell), cell
+def advance(model, x, recurrent, h, c):
+    if model.cell == "gru":
+        (xr, xu, xn), (hr, hu, hn) = x.reshape(3, -1), recurrent.reshape(3, -1)
+        u = sigmoid(xu + hu)
+        return (u * h + (1 - u) * np.tanh(xn + sigmoid(xr + hr) * hn),) * 2
+    i, f, o, *candidates = (x + recurrent).reshape(-1, WIDTH)
+    c = sigmoid(f + 1) * c + sigmoid(i) * (
+        np.tanh(*candidates) if model.cell == "lstm" else np.maximum(*candidates)
+    )
+    return sigmoid(o) * np.tanh(c), c
 
 
-def show_attend_tell(p, image, inputs):
+def show_attend_tell(model, p, image, inputs, places=()):
     a = np.maximum(dense(p["to_annotations"], image), 0)
-    h, c = np.tanh(dense(p["to_first_state"], a.mean(0))).reshape(2, -1)
-    for token in inputs:
-        gates, query = np.split(dense(p["from_hidden"], h), [4 * WIDTH])
+    h, c = np.tanh(dense(p["to_first_state"], a.mean(0))).reshape(-1, WIDTH)[[0, -1]]
+    for token, place in itertools.zip_longest(inputs, places):
+        gates, query = np.split(dense(p["from_hidden"], h), [-3])
         z, alpha = attend(p, a, query)
-        z = z * sigmoid(dense(p["context_gate"], h))
-        h, c = advance(gates + dense(p["from_word"], embedded(p, token)) + dense(p["from_context"], z), c)
-        yield embedded(p, token) + dense(p["deep_output"], np.concatenate([h, z])), alpha
+        z = (z if place is None else a[place]) * sigmoid(dense(p["context_gate"], h))
+        h, c = advance(
+            model, dense(p["from_word"], embedded(p, token)) + dense(p["from_context"], z), gates, h, c
+        )
+        if model.output == "plain":
+            yield h, alpha
+        else:
+            yield embedded(p, token) + dense(p["deep_output"], np.concatenate([h, z])), alpha
 
 
-def att2(p, image, inputs):
+def att2(model, p, image, inputs):
     regions, h, c = np.maximum(dense(p["to_regions"], image), 0), np.zeros(WIDTH), np.zeros(WIDTH)
     for token in inputs:
-        gates, query = np.split(dense(p["from_hidden"], h), [5 * WIDTH])
+        gates, query = np.split(dense(p["from_hidden"], h), [-3])
         z, alpha = attend(p, regions, query)
-        gates = gates + dense(p["from_word"], embedded(p, token))
-        feeds_all = "context_to_output" in p
-        gates[0 if feeds_all else 3 * WIDTH :] += dense(p["from_context"], z)
-        h, c = advance(gates, c)
+        x, feeds_all = dense(p["from_word"], embedded(p, token)), isinstance(model, models.Att2all)
+        x[0 if feeds_all else (2 if model.cell == "gru" else 3) * WIDTH :] += dense(p["from_context"], z)
+        h, c = advance(model, x, gates, h, c)
         yield h + (dense(p["context_to_output"], z) if feeds_all else 0), alpha
 
 
-def fc(p, image, inputs):
-    h, c = advance(dense(p["from_input"], dense(p["to_embedding"], image.mean(0))), 0)
+def show_and_tell(model, p, image, inputs):
+    v = dense(p["to_embedding"], image.mean(0))
+    h, c = advance(model, dense(p["from_input"], v), dense(p["from_hidden"], np.zeros(WIDTH)), 0, 0)
     for token in inputs:
-        h, c = advance(dense(p["from_input"], embedded(p, token)) + dense(p["from_hidden"], h), c)
+        x = dense(p["from_input"], embedded(p, token)) + (
+            dense(p["from_image"], v) if model.image_every_step else 0
+        )
+        h, c = advance(model, x, dense(p["from_hidden"], h), h, c)
         yield h, None
 
 
+def neuraltalk(model, p, image, inputs):
+    h = np.zeros(WIDTH)
+    for time, token in enumerate(inputs):
+        x = dense(p["from_word"], p["embedding"]["embedding"][token])
+        h = np.maximum(
+            x + dense(p["from_hidden"], h) + (time == 0) * dense(p["from_image"], image.mean(0)), 0
+        )
+        yield h, None
+
+
+def lu(model, p, image, inputs):
+    v, whole = (
+        np.maximum(dense(p["to_regions"], image), 0),
+        np.maximum(dense(p["to_whole"], image.mean(0)), 0),
+    )
+    h = m = np.zeros(WIDTH)
+    for token in inputs:
+        x = dense(p["from_word"], embedded(p, token)) + dense(p["from_whole"], whole)
+        recurrent, adapts = dense(p["from_hidden"], h), isinstance(model, models.AdaptiveAttention)
+        own = slice(-WIDTH if adapts else None)
+        h, m = advance(model, x[own], recurrent[own], h, m)
+        query, scorer = dense(p["to_query"], h), p["attention"]["scorer"]
+        c, alpha = attend(p, v, query)
+        if adapts:
+            s = sigmoid((x + recurrent)[-WIDTH:]) * np.tanh(m)
+            keys = [*dense(p["attention"]["to_keys"], v), dense(p["sentinel_key"], s)]
+            beta = softmax(np.tanh(keys + query) @ scorer)[-1]
+            c, alpha = beta * s + (1 - beta) * c, (1 - beta) * alpha
+        yield c + h, alpha
+
+
 SIZES = {"width": WIDTH, "embedding_width": 4, "dropout": 0.0}
+ATTENTION = {"attention_width": 3}
+XU = ATTENTION | {"annotation_width": 7, "coverage": 0.7}
 CASES = {
-    "ShowAttendTell": ({"annotation_width": 7, "attention_width": 3, "coverage": 0.7}, show_attend_tell),
-    "Att2in": ({"attention_width": 3}, att2),
-    "Att2all": ({"attention_width": 3}, att2),
-    "FC": ({}, fc),
+    "ShowAttendTell": (XU, show_attend_tell),
+    "ShowAttendTell, plain GRU": (XU | {"cell": "gru", "output": "plain"}, show_attend_tell),
+    "ShowAttendTellHard": (XU | {"hard_share": 0.0, "entropy_bonus": 0.3}, show_attend_tell),
+    "Att2in": (ATTENTION, att2),
+    "Att2in, GRU": (ATTENTION | {"cell": "gru"}, att2),
+    "Att2all": (ATTENTION, att2),
+    "FC": ({}, show_and_tell),
+    "ShowAndTell": ({}, show_and_tell),
+    "ShowAndTell, reminded GRU": ({"cell": "gru", "image_every_step": True}, show_and_tell),
+    "NeuralTalk": ({}, neuraltalk),
+    "SpatialAttention": (ATTENTION, lu),
+    "AdaptiveAttention": (ATTENTION, lu),
 }
 
 
 def bound(name, **changes):
-    return random_model(getattr(models, name)(**SIZES | CASES[name][0] | changes), WORDS)
+    return random_model(getattr(models, name.split(",")[0])(**SIZES | CASES[name][0] | changes), WORDS)
 
 
-def papers_loss(name, params):
-    total = 0
-    for image, own in zip(SOURCE, SENTENCES, strict=True):
-        for ids in filter(None, own):
-            features, alphas = zip(*CASES[name][1](params, image, [START, *ids[:-1]]), strict=True)
-            logits = dense(params["to_words"], np.array(features))[:, :WORDS]
-            logits[:, [PAD, START]] = -np.inf
-            total -= sum(np.log(softmax(row)[token]) for row, token in zip(logits, ids, strict=True))
-            if name == "ShowAttendTell":
-                total += 0.7 * ((1 - sum(alphas)) ** 2).sum()
-    return total
+def sentence_loss(model, params, ids, steps):
+    features, alphas = zip(*steps, strict=True)
+    logits = dense(params["to_words"], np.array(features))[:, :WORDS]
+    logits[:, [PAD, START]] = -np.inf
+    loss = -sum(np.log(softmax(row)[token]) for row, token in zip(logits, ids, strict=True))
+    if isinstance(model, models.ShowAttendTell):
+        loss += model.coverage * ((1 - sum(alphas)) ** 2).sum()
+    if isinstance(model, models.ShowAttendTellHard):
+        loss += model.entropy_bonus * (alphas * np.log(alphas)).sum()
+    return loss
+
+
+def papers_loss(name, model, params):
+    return sum(
+        sentence_loss(model, params, ids, CASES[name][1](model, params, image, [START, *ids[:-1]]))
+        for image, own in zip(SOURCE, SENTENCES, strict=True)
+        for ids in filter(None, own)
+    )
+
+
+def slopes(function, params):
+    """For each array, a random direction and the function's change along it."""
+    leaves, tree = jax.tree.flatten(jax.tree.map(lambda leaf: np.array(leaf, float), params))
+    for index, leaf in enumerate(leaves):
+        direction = np.random.default_rng(index).normal(size=leaf.shape)
+        above, below = (
+            function(tree.unflatten([*leaves[:index], leaf + way * direction, *leaves[index + 1 :]]))
+            for way in (1e-6, -1e-6)
+        )
+        yield direction, (above - below) / 2e-6
 
 
 def loss_and_gradient(model):
@@ -116,19 +192,70 @@ def loss_and_gradient(model):
     return jax.jit(jax.value_and_grad(loss, has_aux=True))(model.params)
 
 
-@pytest.mark.parametrize("name", models.__all__)
+@pytest.mark.parametrize("name", sorted({*models.__all__, *CASES}))
 def test_the_loss_and_every_weights_gradient_follow_the_equations(name):
     model = bound(name)
     (loss, count), gradients = loss_and_gradient(model)
-    leaves, tree = jax.tree.flatten(jax.tree.map(lambda leaf: np.array(leaf, float), model.params))
-    assert count == 10 and loss == pytest.approx(papers_loss(name, tree.unflatten(leaves)), rel=1e-5)
-    for index, gradient in enumerate(jax.tree.leaves(gradients)):
-        direction = 1e-6 * np.random.default_rng(index).normal(size=gradient.shape)
-        above, below = (
-            papers_loss(name, tree.unflatten([*leaves[:index], leaves[index] + way, *leaves[index + 1 :]]))
-            for way in (direction, -direction)
+    exact = functools.partial(papers_loss, name, model.model)
+    assert count == 10 and loss == pytest.approx(exact(jax.device_get(model.params)), rel=1e-5)
+    for gradient, (direction, slope) in zip(
+        jax.tree.leaves(gradients), slopes(exact, model.params), strict=True
+    ):
+        assert (gradient * direction).sum() == pytest.approx(slope, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("baseline", [0.0, 2.0])
+def test_hard_attentions_mean_gradient_is_that_of_exact_enumeration(baseline):
+    model = bound("ShowAttendTellHard", hard_share=1.0, choice_weight=1.0, coverage=0.0, entropy_bonus=0.0)
+    ids, draws, batches = [4, 5, END], 4000, 25
+
+    def expected_loss(params):
+        total = 0
+        for places in itertools.product(range(3), repeat=3):
+            steps = list(show_attend_tell(model.model, params, SOURCE[0], [START, *ids[:-1]], places))
+            chance = np.prod([alpha[place] for (_, alpha), place in zip(steps, places, strict=True)])
+            total += chance * sentence_loss(model.model, params, ids, steps)
+        return total
+
+    @jax.jit
+    @jax.grad
+    def gradient(params, seed):
+        targets = jnp.broadcast_to(jnp.array(ids)[:, None, None], (3, 1, draws))
+        changed = dataclasses.replace(model, params=params)
+        return (
+            cross_entropy(CrossEntropy(), changed, SOURCE[:1], targets, seed, 0.0, baseline)["loss"][0]
+            / draws
         )
-        assert (gradient * direction).sum() == pytest.approx((above - below) / 2, rel=1e-3, abs=1e-10)
+
+    seeds = noise.draw_seeds(jax.random.key(0), jnp.arange(batches))
+    sampled = zip(*(jax.tree.leaves(gradient(model.params, seed[None])) for seed in seeds), strict=True)
+    for gradients, (direction, slope) in zip(sampled, slopes(expected_loss, model.params), strict=True):
+        estimates = [(np.array(each) * direction).sum() for each in gradients]
+        error = np.std(estimates) / batches**0.5
+        assert error < 0.03 and abs(np.mean(estimates) - slope) < 4 * error + 1e-4
+
+
+@pytest.mark.parametrize("name", models.__all__)
+def test_padded_regions_change_nothing_and_the_attention_is_the_papers(name):
+    model = bound(name)
+    padded = np.pad(SOURCE, ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
+    readout = jax.jit(lambda: model.teacher_force(*model.encode(padded), jnp.array(TARGETS)))()
+    steps = CASES[name][1](
+        model.model, jax.device_get(model.params), SOURCE[0], [START, *SENTENCES[0][0][:-1]]
+    )
+    for time, (features, alpha) in enumerate(steps):
+        np.testing.assert_allclose(readout.features[time, 0, 0], features, rtol=1e-4, atol=1e-5)
+        if alpha is not None:
+            np.testing.assert_allclose(readout.attention[time, 0, 0], [*alpha, 0, 0], atol=1e-5)
+
+
+def test_the_gru_is_pytorchs():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    cell, x, h = torch.nn.GRUCell(4, WIDTH, bias=False), torch.randn(2, 4), torch.randn(2, WIDTH)
+    with torch.no_grad():
+        ours = gru((x @ cell.weight_ih.T).numpy(), (h @ cell.weight_hh.T).numpy(), h.numpy())
+        np.testing.assert_allclose(ours, cell(x, h), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", models.__all__)

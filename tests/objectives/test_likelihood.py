@@ -14,7 +14,9 @@ def test_packing_changes_neither_loss_nor_gradients_at_any_fullness(smoothing):
     targets = draw.integers(0, 4096, (40, 25))
 
     def packed(features, matrix, weights):
-        return weighted_cross_entropy(lambda x: x @ matrix, features, jnp.array(targets), weights, smoothing)
+        return weighted_cross_entropy(lambda x: x @ matrix, features, jnp.array(targets), weights, smoothing)[
+            0
+        ]
 
     def plain(features, matrix, weights):
         wanted = optax.smooth_labels(jax.nn.one_hot(targets, 4096), smoothing)

@@ -67,6 +67,28 @@ def test_the_update_is_optaxs_clipped_adamw_under_a_running_mean(tmp_path):
     np.testing.assert_allclose(actual, mean, rtol=1e-5)
 
 
+def test_plain_sgd_steps_against_the_gradient(tmp_path):
+    stage = toy(optimizer="sgd", decay=1, average=0)
+    np.testing.assert_allclose(run(tmp_path, stage), START["w"] * (1 - 0.1 * 2) ** 12, rtol=1e-5)
+
+
+def test_a_running_mean_follows_its_tally_and_reaches_the_loss():
+    def loss(params, shared, batch, key, epoch):
+        one = jnp.float32(1)
+        return {
+            "loss": (params["model"]["w"].sum(), one),
+            "x": (batch.sum(), 2 * one),
+            "seen": (params["x"], one),
+        }
+
+    learner = Learner(loss, Training(), 6, 0, running={"x": 0.9})
+    state, update, seen = learner.first_state(START), Devices().map_update(learner.update), []
+    for value in (4.0, 14.0, 0.0):
+        state, tallies = update(state, (), np.full(2, value, np.float32))
+        seen.append(float(tallies["seen"][0]))
+    assert seen == pytest.approx([0, 4, 5])
+
+
 @pytest.mark.parametrize(("metric", "best"), [("cider", "best-toy-6"), ("bleu4", "best-toy-9")])
 def test_the_best_checkpoint_follows_its_metric(tmp_path, metric, best):
     run(tmp_path, toy(scores=iter([2.0, 5.0, 1.0, 3.0]), metric=metric))

@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 import signal
@@ -90,6 +91,14 @@ def test_moved_data_resumes_and_changed_data_does_not(photos, copy, tmp_path, ch
     text, image = (moved / "captions.csv").read_bytes(), (moved / "000000000001.jpg").read_bytes()
     (moved / changed).write_bytes(text.replace(b"wall", b"door") if changed.endswith("csv") else image)
     assert "other --data" in refusal(*tiny(moved, copy))
+
+
+def test_a_run_from_before_a_setting_existed_resumes(photos, copy):
+    saved = read_json(copy / "config.json")
+    del saved["train"]["optimizer"], saved["model"]["cell"]
+    (copy / "config.json").write_text(json.dumps(saved))
+    assert "--train.optimizer=adamw" in refusal(*tiny(photos, copy, {"train.optimizer": "sgd"}))
+    assert "Nothing to train" in jaxcap(*tiny(photos, copy)).err
 
 
 def test_a_run_in_use_is_locked(photos, copy):

@@ -16,7 +16,7 @@ from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.decoding.search import search
 from jaxcap.metrics.words import join_words
 from jaxcap.nn.bound import Bound, for_vocabulary, initial_params
-from jaxcap.nn.decoder import Decoder
+from jaxcap.nn.decoder import Decoder, Readout
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import use_precision
 from jaxcap.tokens import END, PAD
@@ -95,13 +95,13 @@ class Captioner:
         model = for_vocabulary(self.model, len(self.vocabulary))
         return jax.jit(lambda key: initial_params(model, key, feature_shape))(jax.random.key(seed))
 
-    def readout_width(self, feature_shape: tuple[int, ...]) -> int:
-        def features() -> Array:
+    def readout_shapes(self, feature_shape: tuple[int, ...]) -> Readout:
+        def readout() -> Readout:
             model = self.bind(self.first_weights(0, feature_shape))
             memory, state = model.encode(jnp.zeros((1, *feature_shape)))
-            return model.teacher_force(memory, state, jnp.zeros((1, 1, 1), jnp.int32)).features
+            return model.teacher_force(memory, state, jnp.zeros((1, 1, 1), jnp.int32))
 
-        return jax.eval_shape(features).shape[-1]
+        return jax.eval_shape(readout)
 
     def batch_size(self, images: int, settings: Decoding, devices: Devices) -> int:
         sentences = settings.n_best if settings.sample else settings.beam_size

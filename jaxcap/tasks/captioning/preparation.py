@@ -53,7 +53,7 @@ def prepare(
     saved = hosts.decide(folder.resumable)
     resumed = None
     if saved:
-        folder.check_resumable(saved, saved_config.to_saved(config))
+        folder.check_resumable(saved, config)
         resumed = DataRecord(**hosts.decide(lambda: read_json(folder.path / RECORD)))
     inherited = parent[1] if parent else None
 
@@ -193,7 +193,7 @@ def _first_weights(captioner: Captioner, config: Config, data: TrainingSet) -> A
         return jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
     try:
         weights = jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
-        captioner.readout_width(data.feature_shape)  # some faults, such as nn.Dropout, show only in use
+        captioner.readout_shapes(data.feature_shape)  # some faults, such as nn.Dropout, show only in use
         return weights
     except Exception as error:
         raise fault_in(Path(str(sys.modules[type(config.model).__module__].__file__)), error) from error

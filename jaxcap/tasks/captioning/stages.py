@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 Objective = CrossEntropy | SelfCritical | Mixer
 Validate = Callable[[Params], dict[str, float]]
+_BASELINE_DECAY = 0.9
 _NAMES = {CrossEntropy: "cross_entropy", SelfCritical: "scst", Mixer: "mixer"}
 
 
@@ -74,13 +75,12 @@ def _stage(
         references=reward is not None,
         fixed_length=decoding.max_length if reward else None,
     )
-    helpers = {}
+    helpers, readout = {}, captioner.readout_shapes(data.feature_shape)
     if isinstance(objective, Mixer):
-        helpers["baseline"] = Helper(
-            first_baseline(captioner.readout_width(data.feature_shape)), objective.baseline_rate
-        )
+        helpers["baseline"] = Helper(first_baseline(readout.features.shape[-1]), objective.baseline_rate)
+    running = {"surprise": _BASELINE_DECAY} if reward is None and readout.choices is not None else {}
     learner = Learner(
-        _loss(objective, decoding, captioner), settings, batches.plan.steps_per_epoch, seed, helpers
+        _loss(objective, decoding, captioner), settings, batches.plan.steps_per_epoch, seed, helpers, running
     )
 
     def update(state: Any, shared: Shared, batch: Batch) -> tuple[Any, Tallies]:
@@ -114,7 +114,7 @@ def _loss(objective: Objective, decoding: Decoding, captioner: Captioner) -> Cal
         seeds = noise.draw_seeds(key, batch.positions)
         targets: Any = None if batch.targets is None else jnp.moveaxis(batch.targets, -1, 0)
         if isinstance(objective, CrossEntropy):
-            return cross_entropy(objective, model, source, targets, seeds, epoch)
+            return cross_entropy(objective, model, source, targets, seeds, epoch, params.get("surprise", 0))
         assert shared.reward and batch.references is not None and decoding.max_length
         judge = Judge(
             shared.reward, batch.references, shared.dangles, decoding.max_length, banned_tokens(decoding)

@@ -1,0 +1,62 @@
+"""Show and Tell (Vinyals et al. 2015) and FC (Rennie et al. 2017): the pooled image is the first input."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxcap.nn.attention import masked_mean
+from jaxcap.nn.cells import CELL_HELP, Cell, CellKind, LSTMState
+from jaxcap.nn.decoder import Decoder, Readout
+from jaxcap.nn.linear import Linear
+from jaxcap.settings import setting
+
+Reminder = Float[Array, "sources gates"] | None
+"""What the image adds to the gates at every step."""
+
+
+class ShowAndTell(Decoder):
+    cell: CellKind = setting("lstm", CELL_HELP)
+    image_every_step: bool = setting(False, "feed the image beside each word as well")
+    width: int = setting(512, "recurrent units", least=1)
+    embedding_width: int = setting(512, "width of the embeddings of words and of the image", least=1)
+
+    def setup(self) -> None:
+        self.advance = Cell(self.cell, self.width)
+        self.to_embedding = Linear(self.embedding_width)
+        self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
+        self.from_input = Linear(self.advance.gates)
+        self.from_image = Linear(self.advance.gates, use_bias=False)
+        self.from_hidden = Linear(self.advance.gates, use_bias=False)
+        self.to_words = Linear(self.vocabulary_size)
+
+    def encode(
+        self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
+    ) -> tuple[Reminder, LSTMState]:
+        image = self.drop(self.to_embedding(masked_mean(source, mask)), "image")
+        gates = self.from_input(image)
+        state = self.advance(self.advance.blank(len(source)), gates, jnp.zeros_like(gates))
+        return self.from_image(image) if self.image_every_step else None, state
+
+    def embed(
+        self, tokens: Int[Array, "time sources sentences"]
+    ) -> Float[Array, "time sources sentences gates"]:
+        # Scaled to unit variance, like the other inputs of the gates.
+        return self.from_input(self.drop(self.embedding(tokens) * self.embedding_width**0.5, "word"))
+
+    def step(
+        self, memory: Reminder, state: LSTMState, x: Float[Array, "sources sentences gates"]
+    ) -> tuple[LSTMState, Float[Array, "sources sentences width"]]:
+        state = self.advance(
+            state, x if memory is None else x + memory[:, None], self.from_hidden(state.hidden)
+        )
+        return state, state.hidden
+
+    def readout(self, memory: Reminder, outputs: Float[Array, "time sources sentences width"]) -> Readout:
+        return Readout(self.drop(outputs, "output"))
+
+    def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
+        return self.to_words(features)
+
+
+class FC(ShowAndTell):
+    cell: CellKind = setting("maxout", CELL_HELP)
