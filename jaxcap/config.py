@@ -9,7 +9,9 @@ from jaxcap.settings import dotted, override, setting
 
 LONGEST_SENTENCE = 256
 """Tokens, END included."""
-DATA_FLAGS = ("data", "images", "columns", "encoding")
+DATA_FLAGS = ("data", "images", "features", "columns", "encoding")
+OWN_FEATURES = "features"
+"""The encoder's name in a run on the user's own features."""
 DECODING_FLAGS = ("decode", "precision")
 Precision = Literal["auto", "bfloat16", "float32"]
 
@@ -74,6 +76,14 @@ class Pretraining:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FineTuning:
+    from_epoch: int | None = setting(
+        None, "epochs after which the encoder trains too (default: never)", least=0
+    )
+    learning_rate: float = setting(1e-5, "the encoder's rate", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decoding:
     beam_size: int = setting(3, "1 is greedy", least=1, below=1025)
     max_length: int | None = setting(
@@ -86,22 +96,38 @@ class Decoding:
     n_best: int = setting(1, "outputs for each input", least=1, below=1025)
     sample: bool = setting(False, "draw from the model instead of searching")
     temperature: float = setting(1.0, "divides the logits when sampling", least=0.001)
+    top_k: int = setting(0, "sample among this many likeliest tokens; 0 for all", least=0)
+    top_p: float = setting(
+        1.0, "sample among the likeliest tokens that reach this probability", least=1e-6, below=1.000001
+    )
     seed: int = setting(0, "seeds the sampling", least=0)
+    no_repeat_ngram: int = setting(
+        0, "no run of this many tokens comes twice; 0 for no rule", least=0, below=LONGEST_SENTENCE
+    )
+    hard_attention: bool = setting(False, "a hard-attention model sees only its likeliest cell")
     allow_unknown: bool = setting(False, "let <unk> appear in outputs")
 
-    def check(self) -> None:
+    def idle(self) -> dict[str, Any]:
+        """The default of each flag that this kind of search does not use."""
+        names = ["length_penalty"] * (self.sample or self.beam_size == 1)
+        names += ["temperature", "top_k", "top_p", "seed"] * (not self.sample)
+        return {f"decode.{name}": getattr(Decoding, name) for name in names}
+
+    def check(self, models: Collection[object]) -> None:
         if self.n_best > self.beam_size and not self.sample:
             raise JaxcapError(
                 f"--decode.n_best={self.n_best} is above --decode.beam_size={self.beam_size}. Widen the beam."
             )
-        if not self.sample and (self.temperature != 1 or self.seed):
-            raise JaxcapError(
-                "--decode.temperature and --decode.seed apply to sampling: add --decode.sample."
-            )
-        if self.length_penalty and (self.sample or self.beam_size == 1):
-            raise JaxcapError(
-                "--decode.length_penalty ranks beams: use a beam above 1, and no --decode.sample."
-            )
+        for flag, default in self.idle().items():
+            if getattr(self, flag.removeprefix("decode.")) != default:
+                use = (
+                    "ranks beams: use a beam above 1, and no"
+                    if "length" in flag
+                    else "applies to sampling: add"
+                )
+                raise JaxcapError(f"--{flag} {use} --decode.sample.")
+        if self.hard_attention and not any(hasattr(model, "decodes_hard") for model in models):
+            raise JaxcapError("--decode.hard_attention is for show_attend_tell_hard. Leave it out.")
 
     def check_given(self, flags: Collection[str]) -> None:
         """Refuses a flag that would change nothing."""
@@ -158,11 +184,14 @@ class Config:
     name: str = setting("experiment", hidden=True)
     data: str | None = setting(None, "a caption file, or a folder that holds one (default: generated scenes)")
     images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
+    features: str | None = setting(None, "your own features, in place of the encoder's: a folder or an .npz")
+    word_vectors: str | None = setting(None, "a GloVe or word2vec text file to start the embeddings from")
     workdir: str | None = setting(None, "the run folder (default: runs/<exp>-<data>)")
     init_from: str | None = setting(None, "a run whose weights, model, encoder, vocabulary and split to take")
     trust_code: bool = setting(False, "execute the model file that the --init_from run keeps")
     encoder: str = setting(
-        "timm/resnet50.a1_in1k", "resnet50, resnet18, pixels, a hub name or a safetensors file"
+        "timm/resnet50.a1_in1k",
+        "resnet18/50/101/152, vgg16/19, inception_v3, dinov2, siglip, pixels, a hub name or a file",
     )
     language: str = setting("en", "the captions' language; zh and ja are split by character")
     encoding: str | None = setting(None, "a table's text encoding (default: UTF-8)")
@@ -176,6 +205,7 @@ class Config:
     vocabulary: VocabularySettings = VocabularySettings()
     train: Training = Training()
     pretrain: Pretraining = Pretraining()
+    finetune: FineTuning = FineTuning()
     decode: Decoding = Decoding()
 
     def replace(self, overrides: Mapping[str, Any], /) -> "Config":
@@ -194,8 +224,21 @@ class Config:
     def check(self) -> None:
         """Refuses settings that contradict each other."""
         self.vocabulary.check()
-        self.decode.check()
+        self.decode.check([self.model])
         if isinstance(self.objective, SelfCritical):
             self.objective.check()
-        if self.data is None and (self.images or self.encoding or self.columns != Columns()):
-            raise JaxcapError("--images, --encoding and --columns.* describe your own data: add --data.")
+        self.check_data()
+        if self.word_vectors and (self.init_from or self.vocabulary.kind != "word"):
+            raise JaxcapError(
+                "--word_vectors starts a new model of whole words: no --init_from, no subwords."
+            )
+        if not self.train.steps and (self.finetune.from_epoch or 0) >= self.train.epochs:
+            raise JaxcapError(f"--finetune.from_epoch must be below --train.epochs={self.train.epochs}.")
+
+    def check_data(self) -> None:
+        if self.data is None and (self.images or self.features or self.encoding or self.columns != Columns()):
+            raise JaxcapError(
+                "--images, --features, --encoding and --columns.* describe your own data: add --data."
+            )
+        if self.images and self.features:
+            raise JaxcapError("--features takes the place of the photographs. Leave out --images.")

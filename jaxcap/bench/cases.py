@@ -28,8 +28,9 @@ from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import multiply, operand, resolve_precision, use_precision
 from jaxcap.objectives.rewards import build_reward
 from jaxcap.tasks.captioning.batches import TrainingSet
-from jaxcap.tasks.captioning.captioner import Captioner, compiled_search
+from jaxcap.tasks.captioning.captioner import Captioner
 from jaxcap.tasks.captioning.dataset import Split
+from jaxcap.tasks.captioning.searching import compiled_search
 from jaxcap.tasks.captioning.stages import build_stages
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tokens import END, RESERVED
@@ -84,10 +85,10 @@ class Cases:
         sizes, captioner = self.sizes, self.captioner(variant)
         settings = Decoding(beam_size=sizes.sentences, max_length=sizes.positions)
         search = compiled_search(
-            captioner.model, sizes.words, captioner.precision, settings, self.devices, False
+            (captioner.model,), sizes.words, captioner.precision, settings, self.devices, False
         )
-        shared = self.devices.replicate((self.weights(ends=False), captioner.scaling))
-        batch = self.devices.split((workload.features(sizes), np.arange(sizes.images, dtype=np.int32)))
+        shared = self.devices.replicate([(self.weights(ends=False), captioner.scaling)])
+        batch = self.devices.split(([workload.features(sizes)], np.arange(sizes.images, dtype=np.int32)))
         facts = {
             "tokens": sizes.images * sizes.positions,
             "flops": att2in_flops(sizes, decoded=sizes.sentences),
@@ -100,7 +101,7 @@ class Cases:
         params = jax.tree.map(
             lambda leaf: random.normal(0, 0.02, leaf.shape).astype(np.float32), shapes["params"]
         )
-        extractor = FeatureExtractor(Encoder(module, params, None, ""), self.devices)
+        extractor = FeatureExtractor(Encoder(module, params), self.devices)
         photographs = [PIL.Image.fromarray(image) for image in pixels]
         step = stopwatch(lambda: list(extractor.extract(photographs)), len)
         return Work(step, {"flops": len(pixels) * workload.RESNET50_FLOPS})

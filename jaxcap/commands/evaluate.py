@@ -21,6 +21,9 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_json("print one flat object")
     parser.add_settings(only=DATA_FLAGS + DECODING_FLAGS)
     parsed, given = parser.parse(arguments)
-    scores = jaxcap.load(parsed.run, trust_code=parsed.trust_code).evaluate(parsed.split, **given)
+    first, *others = (
+        jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)
+    )
+    scores = first.evaluate(parsed.split, ensemble=others, **given)
     print_scores(parsed.split or "", scores, as_json=parsed.json)
     return 0

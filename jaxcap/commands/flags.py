@@ -25,6 +25,13 @@ class Parser(argparse.ArgumentParser):
     def add_run(self) -> None:
         self.add_argument("run", metavar="RUN", help="a run folder")
         self.add_argument(
+            "--ensemble",
+            metavar="RUN",
+            action="append",
+            default=[],
+            help="a further run to decode with; repeatable",
+        )
+        self.add_argument(
             "--trust_code", action="store_true", help="execute the user's model file that the run keeps"
         )
 

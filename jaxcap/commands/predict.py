@@ -46,7 +46,9 @@ def run(arguments: Sequence[str]) -> int:
     from jaxcap.tasks.captioning.run import predict_each
 
     inputs = _gather(parsed.inputs, parsed.images)
-    trained = jaxcap.load(parsed.run, trust_code=parsed.trust_code)
+    trained, *partners = (
+        jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)
+    )
     output = None
     if parsed.output:
         n_best = trained.config.replace(given).decode.n_best
@@ -54,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
     pictures = AttentionFolder(parsed.attention) if parsed.attention else None
 
     failed = []
-    predictions = predict_each(trained, inputs, given, with_attention=bool(pictures))
+    predictions = predict_each(trained, inputs, given, partners, with_attention=bool(pictures))
     # On a terminal the captions themselves show the progress, and a bar would be drawn over them.
     with console.progress("Captioning", len(inputs), hidden=sys.stdout.isatty()) as advance:
         for prediction in predictions:

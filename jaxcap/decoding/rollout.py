@@ -66,7 +66,11 @@ def greedy(banned: Sequence[int] = ()) -> Chooser:
 
 
 def sampled(
-    seeds: UInt32[Array, "sources sentences"], temperature: float = 1, banned: Sequence[int] = ()
+    seeds: UInt32[Array, "sources sentences"],
+    temperature: float = 1,
+    banned: Sequence[int] = (),
+    top_k: int = 0,
+    top_p: float = 1,
 ) -> Chooser:
     """Inverts the distribution function twice, over blocks of words and within one, so no long sum runs."""
 
@@ -74,6 +78,8 @@ def sampled(
         draws = noise.uniform(noise.derive(seeds, time), "token", (2,))
         logits = ban(logits, banned)
         weights = jnp.exp((logits - logits.max(-1, keepdims=True)) / temperature)
+        if top_k or top_p < 1:
+            weights = _likeliest(weights, top_k, top_p)
         weights = jnp.pad(weights, ((0, 0), (0, 0), (0, -logits.shape[-1] % _BLOCK)))
         blocks = weights.reshape(*seeds.shape, -1, _BLOCK)
         block = noise.invert(blocks.sum(-1), draws[..., 0])
@@ -96,3 +102,10 @@ def side_by_side(first: Chooser, count: int, rest: Chooser) -> Chooser:
     return lambda logits, time: jnp.concatenate(
         [first(logits[:, :count], time), rest(logits[:, count:], time)], 1
     )
+
+
+def _likeliest(weights: Logits, top_k: int, top_p: float) -> Logits:
+    """Keeps the `top_k` largest weights, and of those the fewest that reach `top_p` of their sum."""
+    best, words = lax.top_k(weights, min(top_k or weights.shape[-1], weights.shape[-1]))
+    kept = jnp.where(jnp.cumsum(best, -1) - best < top_p * best.sum(-1, keepdims=True), best, 0)
+    return jnp.put_along_axis(jnp.zeros_like(weights), words, kept, -1, inplace=False)

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxcap.config import Decoding
+from jaxcap.decoding.adapters import without_repeats
 from jaxcap.decoding.beam import Beams, beam_search
 from jaxcap.decoding.rollout import Advance, greedy, rollout, sampled
 from jaxcap.nn import noise
 from jaxcap.nn.bound import repeat_state
-from jaxcap.tokens import UNKNOWN
+from jaxcap.tokens import START, UNKNOWN
 
 
 def banned_tokens(settings: Decoding) -> tuple[int, ...]:
@@ -24,11 +25,14 @@ def search(
     """`positions` numbers the sources among all the inputs, and seeds their samples."""
     assert settings.max_length is not None
     banned = banned_tokens(settings)
+    if settings.no_repeat_ngram:
+        advance, state = without_repeats(advance, state, settings.no_repeat_ngram, settings.max_length)
+        banned += (START,)
     if settings.sample:
         seeds = noise.for_sentences(
             noise.draw_seeds(jax.random.key(settings.seed), positions), settings.n_best
         )
-        choose = sampled(seeds, settings.temperature, banned)
+        choose = sampled(seeds, settings.temperature, banned, settings.top_k, settings.top_p)
     elif settings.beam_size == 1:
         choose = greedy(banned)
     else:

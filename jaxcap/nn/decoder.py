@@ -70,7 +70,7 @@ class Decoder(nn.Module, kw_only=True):
         """Uniform in [0, 1), for each source in `encode` or sentence in `step`. Outside training, 1."""
         if not self.has_variable(NOISE, "seeds"):
             return jnp.ones(rows)
-        seeds = self.get_variable(NOISE, "seeds")
+        seeds: Array = self.get_variable(NOISE, "seeds")
         return jnp.where(seeds == noise.QUIET, 1, noise.uniform(seeds, site))
 
     def drop(self, x: Float[Array, "*shape"], site: str) -> Float[Array, "*shape"]:

@@ -20,7 +20,10 @@ SHADE, OUTLINE = (14, 18, 32), (255, 196, 61)
 def draw_attention(
     image: Image.Image, words: Sequence[str], attention: Float[np.ndarray, "words rows columns"]
 ) -> Image.Image:
-    """Draws the photograph, then one panel a word, lit where that word's attention is highest."""
+    """Draws the photograph, then one panel a word, lit where that word's attention is highest.
+
+    Where weights sum to less than 1, as beside a sentinel, the panel is dimmer and its label gives the sum.
+    """
     image = image.convert("RGB")
     small, large = _with_longer_side(image, PANEL_SIDE), _with_longer_side(image, 2 * PANEL_SIDE + GAP)
     if len(words) == 0:
@@ -35,9 +38,11 @@ def draw_attention(
     sheet = Image.new("RGB", (columns * width - GAP + 2 * MARGIN, rows * height - GAP + 2 * MARGIN), PAPER)
 
     sheet.paste(large, (MARGIN + (2 * width - GAP - large.width) // 2, MARGIN + LABEL_HEIGHT))
+    is_partial = bool((attention.sum((1, 2)) < 0.98).any())
     font_file = _font_for(frozenset("".join(words)))
     for word, weights, (row, column) in zip(words, attention, cells, strict=True):
         left, top = MARGIN + column * width, MARGIN + row * height
+        word = f"{word} ({weights.sum():.0%})" if is_partial else word
         sheet.paste(_label(word, font_file, width - GAP), (left, top))
         sheet.paste(_spotlight(small, weights), (left + (width - GAP - small.width) // 2, top + LABEL_HEIGHT))
     return sheet
@@ -61,7 +66,7 @@ def _spotlight(picture: Image.Image, weights: Float[np.ndarray, "rows columns"])
     light = Image.fromarray(weights / max(weights.max(), np.float32(1e-12)))
     smooth = np.asarray(light.resize(picture.size, Image.Resampling.BICUBIC)).clip(0, 1)
     # The shade never turns opaque, so that the rest of the scene stays recognisable.
-    mask = Image.fromarray((40 + 215 * smooth).astype(np.uint8))
+    mask = Image.fromarray((40 + 215 * smooth * min(weights.sum(), 1)).astype(np.uint8))
     lit = Image.composite(picture, Image.new("RGB", picture.size, SHADE), mask)
     lit.paste(OUTLINE, mask=_contour(smooth))  # Light alone would not show on a black dog.
     return lit

@@ -115,4 +115,8 @@ def _refuse_ignored(config: Config, given: Mapping[str, Any]) -> None:
             raise JaxcapError(f"--{name} and --train.steps both set the length. Give one of them.")
     if "objective.sampling_epochs" in given and not settings.values(config)["objective.scheduled_sampling"]:
         raise JaxcapError("--objective.sampling_epochs needs --objective.scheduled_sampling above 0.")
+    if "finetune.learning_rate" in given and config.finetune.from_epoch is None:
+        raise JaxcapError("--finetune.learning_rate needs --finetune.from_epoch.")
+    if "encoder" in given and config.features:
+        raise JaxcapError("--features takes the place of the encoder. Leave out --encoder.")
     config.decode.check_given(given)

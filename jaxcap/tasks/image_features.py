@@ -13,6 +13,7 @@ from jaxcap import console
 from jaxcap.data.digests import content_digests
 from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.images import load_pixels
+from jaxcap.data.own_features import read_features
 from jaxcap.data.pipeline import prefetched
 from jaxcap.errors import JaxcapError
 from jaxcap.files import cache_folder, remote_cache
@@ -36,12 +37,33 @@ class FeatureExtractor:
 
     def extract(self, photographs: Sequence[Photograph]) -> Iterator[Features | JaxcapError]:
         """Each photograph's features, or the reason that it has none, in order."""
+        if self.encoder.module is None:
+            yield from prefetched(photographs, self._read_own, threads=2)
+            return
         # One image at a time stays in a CPU's cache, and two threads keep its cores busy between layers.
         each, threads = (1, 2) if self.devices.are_cpus else (64, 16)
         size = self.devices.batch_size(len(photographs), each)
         chunks = [photographs[start : start + size] for start in range(0, len(photographs), size)]
         for results in prefetched(chunks, lambda chunk: self._extract_chunk(chunk, size), threads):
             yield from results
+
+    def stacked(
+        self, results: Sequence[Features | JaxcapError], size: int
+    ) -> Float16[np.ndarray, "size regions channels"]:
+        """A batch, with zeros in the place of each failure and after the last result."""
+        rows, columns, channels = self.encoder.feature_shape
+        batch = np.zeros((size, rows * columns, channels), np.float16)
+        for row, result in enumerate(results):
+            batch[row] = 0 if isinstance(result, JaxcapError) else result
+        return batch
+
+    def _read_own(self, file: Photograph) -> Features | JaxcapError:
+        try:
+            return read_features(
+                file if isinstance(file, Path) else Path("an image"), *self.encoder.feature_shape[1:]
+            )
+        except JaxcapError as error:
+            return error
 
     def _extract_chunk(self, chunk: Sequence[Photograph], size: int) -> list[Features | JaxcapError]:
         side = self.encoder.module.image_size
@@ -55,11 +77,16 @@ class FeatureExtractor:
         grids = np.asarray(self.apply(self.params, self.devices.split(pixels)))
         return [errors.get(row, grids[row].reshape(-1, grids.shape[-1])) for row in range(len(chunk))]
 
-    def stored(self, paths: Sequence[Path]) -> tuple[FeatureStore, dict[Path, str], dict[Path, str]]:
-        """The store, once it holds the photographs; each one's key in it; and why any is left out."""
+    def stored(
+        self, paths: Sequence[Path], scratch: Path | None = None
+    ) -> tuple[FeatureStore, dict[Path, str], dict[Path, str]]:
+        """The store, once it holds the photographs; each one's key in it; and why any is left out.
+
+        The store is in the cache, unless a `scratch` folder is given.
+        """
         name = f"features/{self.encoder.fingerprint[:32]}"
-        store = FeatureStore(cache_folder() / name)
-        bucket = Mirror(f"{remote_cache()}/{name}", store.folder) if remote_cache() else None
+        store = FeatureStore(scratch or cache_folder() / name)
+        bucket = Mirror(f"{remote_cache()}/{name}", store.folder) if remote_cache() and not scratch else None
         digests, failures = content_digests(paths)
         wanted = sorted({digest: path for path, digest in digests.items()}.items())
         reasons: dict[str, str] = {}
@@ -70,7 +97,8 @@ class FeatureExtractor:
             store.refresh()
             missing = {digest: path for digest, path in part if digest not in store and digest not in reasons}
             if missing:
-                log.info(f"Encoding {len(missing):,} images; their features are cached in {store.folder}")
+                kept = "" if scratch else f"; their features are cached in {store.folder}"
+                log.info(f"Encoding {len(missing):,} images{kept}")
                 store.add(self._encoded(missing, reasons), after_shard=bucket.push if bucket else None)
             hosts.wait_for_all()
         failures |= {path: reasons[digest] for path, digest in digests.items() if digest in reasons}

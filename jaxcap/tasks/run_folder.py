@@ -29,7 +29,8 @@ _CONTENTS = (
 _MAY_CHANGE = frozenset({
     "train.steps", "train.epochs", "train.patience", "pretrain.epochs",
     "train.log_every", "train.checkpoint_every", "profile", "name", "workdir",
-    "data", "images", "encoder", "init_from",  # these are paths; their contents are compared instead
+    # These are paths. Their contents are compared instead.
+    "data", "images", "features", "encoder", "word_vectors", "init_from",
 })  # fmt: skip
 
 

@@ -39,6 +39,8 @@ class Learner:
     helpers: Mapping[str, Helper] = dataclasses.field(default_factory=dict)
     running: Mapping[str, float] = dataclasses.field(default_factory=dict)
     """The tallies of which the loss needs a running mean, and each one's decay."""
+    own_rates: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Layers of the model that start from another rate, and then follow the same schedule."""
 
     def first_state(self, weights: Tree) -> Tree:
         """Plain dictionaries, so that a checkpoint's layout depends on no library's classes."""
@@ -51,10 +53,11 @@ class Learner:
             state["running"] = {name: np.zeros((), np.float32) for name in self.running}
         return state | ({"average": weights} if self.settings.average else {})
 
-    def rate(self, step: Int[Array, ""]) -> Float[Array, ""]:
+    def rate(self, step: Int[Array, ""], layer: str = "") -> Float[Array, ""]:
         """It does not depend on the run's length, so a run that is extended equals a longer one."""
         warmth = jnp.minimum((step + 1) / max(self.settings.warmup_steps, 1), 1)
-        return self.settings.learning_rate * warmth * self.settings.decay ** (step / self.steps_per_epoch)
+        first = self.own_rates.get(layer, self.settings.learning_rate)
+        return first * warmth * self.settings.decay ** (step / self.steps_per_epoch)
 
     def update(self, state: Tree, shared: Any, batch: Any) -> tuple[Tree, Tallies]:
         """One step on one device's part of the batch."""
@@ -83,17 +86,13 @@ class Learner:
             directions, moments = optax.scale_by_adam().update(gradients, moments)
             after["moments"] = {"first": moments.mu, "second": moments.nu}
 
-        def moved(name: str) -> Tree:
-            rate, decay = (
-                (self.rate(step), settings.weight_decay) if name == "model" else (self.helpers[name].rate, 0)
-            )
-            return jax.tree.map(
-                lambda weight, direction: weight - rate * (direction + decay * (weight.ndim > 1) * weight),
-                params[name],
-                directions[name],
-            )
+        def moved(path: tuple[Any, ...], weight: Array, direction: Array) -> Array:
+            if path[0].key != "model":
+                return weight - self.helpers[path[0].key].rate * direction
+            decay = settings.weight_decay * (weight.ndim > 1)
+            return weight - self.rate(step, path[1].key) * (direction + decay * weight)
 
-        after["params"] = params = {name: moved(name) for name in params}
+        after["params"] = params = jax.tree.map_with_path(moved, params, directions)
         for name, decay in self.running.items():
             kept, mean = decay * (step > 0), tallies[name][0] / jnp.maximum(tallies[name][1], 1)
             after.setdefault("running", {})[name] = kept * state["running"][name] + (1 - kept) * mean

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from jaxcap.config import Decoding
+from jaxcap.decoding.adapters import averaged
 from jaxcap.decoding.rollout import sampled
 from jaxcap.decoding.search import search
 from jaxcap.nn import noise
@@ -117,3 +118,49 @@ def test_sampling_spans_blocks_and_obeys_the_temperature():
     counts = np.bincount(sampled(seeds, 0.5)(jnp.broadcast_to(logits, (1, 20_000, 300)), 0)[0])
     assert list(np.flatnonzero(counts)) == [5, 127, 128, 299]
     np.testing.assert_allclose(counts[counts > 0] / 20_000, np.array([1, 4, 9, 16]) / 30, atol=0.012)
+
+
+def repeats(ids, order):
+    grams = [ids[start : start + order] for start in range(len(ids) - order + 1)]
+    return len(grams) > len(set(grams))
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_a_wide_beam_finds_the_best_sentences_without_repeats_and_keeps_their_scores(order):
+    memory = tables(10, end=IMPOSSIBLE)
+    memory[..., 4] += 6
+    allowed = [ids for ids in itertools.product(WORDS, repeat=LENGTH) if not repeats(ids, order)]
+    for table, found in zip(
+        memory, decode(memory, beam_size=256, n_best=3, no_repeat_ngram=order), strict=True
+    ):
+        best = sorted(allowed, key=lambda ids: -score_of(table, ids))[:3]
+        assert [ids for ids, _ in found] == best
+        np.testing.assert_allclose([s for _, s in found], [score_of(table, ids) for ids in best], atol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"beam_size": 1}, {"sample": True, "n_best": 20}])
+def test_rollouts_repeat_nothing_either(settings):
+    memory = tables(10, end=-4.0)
+    memory[..., 4] += 9
+    for table, found in zip(memory, decode(memory, no_repeat_ngram=2, max_length=9, **settings), strict=True):
+        for ids, score in found:
+            assert not repeats(ids, 2) and score == pytest.approx(score_of(table, ids), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("top_k", "top_p", "shares"),
+    [(2, 1, [0, 3, 0, 4]), (0, 0.75, [0, 3, 2, 4]), (3, 0.75, [0, 3, 0, 4]), (99, 1e-6, [0, 0, 0, 1])],
+)
+def test_top_k_and_the_nucleus_keep_the_likeliest_in_proportion(top_k, top_p, shares):
+    logits = jnp.broadcast_to(np.log([0.1, 0.3, 0.2, 0.4]), (1, 20_000, 4))
+    seeds = noise.for_sentences(jnp.array([3], jnp.uint32), 20_000)
+    counts = np.bincount(sampled(seeds, top_k=top_k, top_p=top_p)(logits, 0)[0], minlength=4)
+    np.testing.assert_allclose(counts / 20_000, np.divide(shares, sum(shares)), rtol=0.04)
+
+
+def test_an_ensemble_searches_the_mean_of_its_members_probabilities():
+    members = tables(6), tables(6, 1) + 5
+    mean = np.log(np.mean(jax.nn.softmax(np.stack(members)), 0) + 1e-37)
+    first, settings = jnp.zeros(6, int), Decoding(max_length=LENGTH)
+    beams = search(averaged([advance, advance]), members, (first, first), jnp.arange(6), settings)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), beams, compiled()(mean))

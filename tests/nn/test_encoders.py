@@ -1,3 +1,8 @@
+"""Each encoder against the library that publishes its weights."""
+
+import sys
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -5,52 +10,129 @@ import safetensors.numpy
 
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.encoders import load_encoder
+from jaxcap.nn.encoders.hub import ALIASES, find_weights
 
 torch = pytest.importorskip("torch")
 
-from jaxcap.bench.baseline.resnet import resnet  # noqa: E402
-
-LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
+IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
-def assert_agrees(encoder, oracle):
-    pixels = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
-    normalised = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+@pytest.fixture(scope="module")
+def timm():
+    """Its models need nothing of torchvision, which CPU builds of PyTorch often cannot load."""
+    parts = ("", ".ops", ".ops.misc", ".transforms", ".transforms.functional", ".datasets", ".models")
+    stand_ins = {f"torchvision{part}": mock.MagicMock() for part in parts}
+    stand_ins["torchvision.ops.misc"].FrozenBatchNorm2d = type("FrozenBatchNorm2d", (torch.nn.Module,), {})
+    sys.modules.update(stand_ins)
+    try:
+        return pytest.importorskip("timm")
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+
+
+def assert_agrees(encoder, oracle, mean, std):
+    side = encoder.module.image_size
+    pixels = np.random.default_rng(0).integers(0, 256, (1, side, side, 3), np.uint8)
     with torch.no_grad():
-        expected = oracle(torch.tensor(normalised).float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1).numpy()
-    assert expected.std() > 0.01
+        expected = oracle(torch.tensor((pixels / 255 - mean) / std).float().permute(0, 3, 1, 2))
+    expected = expected.permute(0, 2, 3, 1).numpy()
+    assert expected.std((1, 2)).mean() > 0.01
     actual = jax.jit(encoder.apply)(encoder.params, pixels)
     np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=1e-3 * expected.std())
 
 
-def random_weights(oracle):
+def saved_at_random(model, file, gain=1.0):
     torch.manual_seed(0)
-    for name, tensor in oracle.state_dict().items():
+    for name, tensor in model.eval().state_dict().items():
         if tensor.ndim == 1:
-            tensor.uniform_(*((0.5, 1.5) if name.endswith(("weight", "var")) else (-0.2, 0.2)))
-    return {name: tensor.numpy() for name, tensor in oracle.state_dict().items()}
+            tensor.uniform_(*((0.8, 1.2) if name.endswith(("weight", "var", "lambda1")) else (-0.1, 0.1)))
+        elif tensor.ndim:
+            tensor.normal_(0, gain * (1 if "position" in name else tensor[0].numel() ** -0.5))
+    safetensors.numpy.save_file({name: tensor.numpy() for name, tensor in model.state_dict().items()}, file)
+    return str(file)
 
 
-@pytest.mark.parametrize("bottleneck", [False, True])
-def test_a_local_file_matches_pytorch(bottleneck, tmp_path):
-    oracle = resnet((2, 1, 1, 1), bottleneck)
-    safetensors.numpy.save_file(random_weights(oracle), tmp_path / "model.safetensors")
-    assert_agrees(load_encoder(str(tmp_path / "model.safetensors")), oracle)
+@pytest.mark.parametrize("name", ["resnet101", "resnet152", "vgg16", "vgg19", "inception_v3"])
+def test_random_weights_in_the_published_layout_match_timm(name, timm, tmp_path):
+    with torch.device("meta"):
+        model = timm.create_model(ALIASES[name].removeprefix("timm/"))
+    if is_vgg := name.startswith("vgg"):
+        model.pre_logits = torch.nn.Linear(2, 2)  # in place of 120 million weights that nothing reads
+    gain = 0.7 if name.startswith("resnet") else 1.45
+    encoder = load_encoder(
+        saved_at_random(model.to_empty(device="cpu"), tmp_path / "model.safetensors", gain)
+    )
+    oracle = model.features[:-1] if is_vgg else model.forward_features
+    assert_agrees(encoder, oracle, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
-def test_published_weights_match_pytorch(name, real_data):
-    encoder, oracle = load_encoder(name), resnet(*LAYOUTS[name])
-    weights = safetensors.numpy.load_file(encoder.weights_file)
-    oracle.load_state_dict({key: torch.tensor(value) for key, value in weights.items() if key[:3] != "fc."})
-    assert_agrees(encoder, oracle)
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_published_resnets_match_timm(name, timm, real_data):
+    model = timm.create_model(name).eval()
+    model.load_state_dict(
+        {k: torch.tensor(v) for k, v in safetensors.numpy.load_file(find_weights(name)).items()}
+    )
+    assert_agrees(load_encoder(name), model.forward_features, *IMAGENET)
 
 
-def test_other_files_are_refused(tmp_path):
+def test_the_benchmarks_resnet_is_the_same_network(tmp_path):
+    from jaxcap.bench.baseline.resnet import resnet
+
+    model = resnet((2, 1, 1, 1), True)
+    assert_agrees(load_encoder(saved_at_random(model, tmp_path / "model.safetensors")), model, *IMAGENET)
+
+
+def as_cells(model):
+    def oracle(pixels):
+        result = model(pixels)
+        side = int(result.last_hidden_state.shape[1] ** 0.5)
+        patches = result.last_hidden_state[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+        grid = torch.nn.functional.avg_pool2d(patches, 2)
+        return torch.cat([grid, result.pooler_output[..., None, None].expand_as(grid)], 1)
+
+    return oracle
+
+
+SMALL = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+
+
+def test_small_random_transformers_match_hugging_faces(tmp_path):
+    library, file = pytest.importorskip("transformers"), tmp_path / "model.safetensors"
+    dino = library.Dinov2Model(library.Dinov2Config(**SMALL, image_size=518))
+    saved_at_random(dino, file)
+    dino.save_pretrained(tmp_path)  # which restores the published names
+    assert_agrees(load_encoder(str(tmp_path)), as_cells(dino), *IMAGENET)
+
+    sizes = SMALL | {"intermediate_size": 512}
+    both = library.SiglipModel(library.SiglipConfig(vision_config=sizes, text_config=sizes))
+    encoder = load_encoder(saved_at_random(both, file))
+    assert_agrees(encoder, as_cells(both.vision_model), 0.5, 0.5)
+    assert len(encoder.content) < file.stat().st_size / 2
+    file.write_bytes(encoder.content)
+    assert load_encoder(str(file)).fingerprint == encoder.fingerprint
+
+
+@pytest.mark.parametrize(("name", "scaling"), [("dinov2", IMAGENET), ("siglip", (0.5, 0.5))])
+def test_published_transformers_match_hugging_faces(name, scaling, real_data):
+    library = pytest.importorskip("transformers")
+    try:
+        encoder = load_encoder(name)
+    except JaxcapError as error:
+        if "cannot fetch" not in str(error):
+            raise
+        pytest.skip(str(error))
+    model = (library.Dinov2Model if name == "dinov2" else library.SiglipVisionModel).from_pretrained(
+        ALIASES[name]
+    )
+    assert_agrees(encoder, as_cells(model), *scaling)
+
+
+def test_other_files_are_refused_by_name(timm, tmp_path):
     file = tmp_path / "model.safetensors"
     file.write_text("not weights")
     with pytest.raises(JaxcapError, match="cannot be read as a safetensors"):
         load_encoder(str(file))
-    safetensors.numpy.save_file({"features.0.weight": np.zeros((4, 3, 3, 3), np.float32)}, file)
-    with pytest.raises(JaxcapError, match="not a ResNet"):
-        load_encoder(str(file))
+    for name, cause in [("mobilenetv2_050", "another architecture"), ("seresnet18", "not a plain ResNet")]:
+        with pytest.raises(JaxcapError, match=cause):
+            load_encoder(saved_at_random(timm.create_model(name), file))

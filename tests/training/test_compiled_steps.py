@@ -9,7 +9,7 @@ import pytest
 from jaxcap.bench.cases import Cases
 from jaxcap.bench.workload import Sizes, features
 from jaxcap.config import CrossEntropy, Decoding, Mixer, SelfCritical
-from jaxcap.tasks.captioning.captioner import compiled_search
+from jaxcap.tasks.captioning.searching import compiled_search
 from tests.support import finish, start
 
 SIZES = Sizes(images=4, regions=3, channels=5, words=20, width=8, positions=9)
@@ -21,8 +21,8 @@ def traced(cases, name):
     if name == "beam":
         settings = Decoding(beam_size=3, max_length=SIZES.positions)
         captioner = cases.captioner("jaxcap")
-        search = compiled_search(captioner.model, SIZES.words, "bfloat16", settings, cases.devices, True)
-        return search.trace((cases.weights(), captioner.scaling), (features(SIZES), np.arange(4)))
+        search = compiled_search((captioner.model,), SIZES.words, "bfloat16", settings, cases.devices, True)
+        return search.trace([(cases.weights(), captioner.scaling)], ([features(SIZES)], np.arange(4)))
     stage, weights = cases.stage(OBJECTIVES[name], "jaxcap", 4)
     return stage.update.trace(stage.first_state(weights), stage.shared, stage.largest_batch(4))
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jaxcap.data.captions import coco, flickr, karpathy
+from jaxcap.data.captions.feature_files import FeatureFinder
 from jaxcap.data.captions.photographs import PhotographFinder
 from jaxcap.data.captions.records import CaptionSet, Record, assemble
 from jaxcap.data.captions.table import read_caption_table
@@ -26,6 +27,7 @@ def read_captions(
     source: Path,
     *,
     images: Path | None = None,
+    features: Path | None = None,
     image_column: str | None = None,
     caption_column: str | None = None,
     group_column: str | None = None,
@@ -35,6 +37,7 @@ def read_captions(
 ) -> CaptionSet:
     """Reads a caption file, or a folder that holds one, and finds each photograph without opening it.
 
+    With `features`, it finds each image's feature file instead.
     `known_splits` maps names to the splits that an earlier run gave them, and takes the place of the hash.
     """
     if not source.exists():
@@ -48,6 +51,7 @@ def read_captions(
         finder = PhotographFinder(source.parent, images, look_around=True)
 
     located = []
+    locate = FeatureFinder(features).locate if features else finder.locate
     for file, split_word in files.items():
         layout, records = _read_file(file, image_column, caption_column, group_column, encoding)
         if split_word:
@@ -55,7 +59,7 @@ def read_captions(
             records = [r._replace(split=r.split or split, folder=r.folder or split_word) for r in records]
         elif file.suffix.lower() != ".json" and not any(record.split for record in records):
             records = flickr.apply_split_lists(file, records, encoding)
-        located += finder.locate(file, records)
+        located += locate(file, records)
     return assemble(source, layout, located, split_seed, known_splits)
 
 

@@ -1,35 +1,62 @@
-"""Frozen image encoders, from the Hugging Face hub or a safetensors file."""
+"""Image encoders, told apart by the names of their weights."""
 
 import dataclasses
+import functools
 import hashlib
-import logging
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import safetensors.numpy
+from flax.errors import FlaxError
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float16, UInt8
 
 from jaxcap.errors import JaxcapError
-from jaxcap.nn.encoders import resnet
+from jaxcap.nn.encoders import inception, resnet, transformers, vgg
+from jaxcap.nn.encoders.convolution import Published
+from jaxcap.nn.encoders.hub import find_weights
 from jaxcap.nn.encoders.pixels import Pixels
 
-log = logging.getLogger(__name__)
-
 PIXELS = "pixels"
-ALIASES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 PREPROCESSING = "upright RGB, whole picture, bicubic, 1"
 """Part of each cache key: change it with anything that changes an image's features."""
+_OWN = "own_features_shape"
+_TUNED = "tuned/"
+
+
+class _Family(NamedTuple):
+    name: str
+    telltale: str
+    read: Callable[[Published], tuple[Any, dict[str, Any]]]
+    unused: tuple[str, ...] = ()
+    """Prefixes of weights that runs need not keep."""
+
+
+_FAMILIES = (
+    _Family("ResNet", "layer1.0.conv1.weight", resnet.from_published),
+    _Family(
+        "VGG-16 or VGG-19", "features.0.bias", vgg.from_published, ("pre_logits.", "head.", "classifier.")
+    ),
+    _Family(
+        "Inception V3", "Mixed_7c.branch1x1.conv.weight", inception.from_published, ("AuxLogits.", "fc.")
+    ),
+    _Family("DINOv2", "embeddings.cls_token", transformers.dinov2_from_published, ("embeddings.mask_token",)),
+    _Family(
+        "SigLIP", "vision_model.head.probe", transformers.siglip_from_published, ("text_model.", "logit_")
+    ),
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    module: resnet.ResNet | Pixels
+    module: Any
+    """A Flax module with an `image_size`, or None for the user's own features."""
     params: Any
-    weights_file: Path | None
-    fingerprint: str
-    """Stands for the weights and the preprocessing."""
+    content: bytes = b""
+    """The safetensors file that a run keeps, and from which `load_encoder` makes this encoder again."""
 
     def apply(
         self, params: Any, pixels: UInt8[Array, "images size size 3"]
@@ -37,62 +64,83 @@ class Encoder:
         """Half precision here, as in the feature store, so that training and prediction see the same."""
         return jnp.asarray(self.module.apply({"params": params}, pixels), jnp.float16)
 
-    @property
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Stands for the weights and the preprocessing."""
+        digest = hashlib.sha256(self.content or f"{PIXELS} ".encode())
+        digest.update(PREPROCESSING.encode())
+        return digest.hexdigest()
+
+    @functools.cached_property
     def feature_shape(self) -> tuple[int, ...]:
-        """Rows, columns and channels."""
+        """Rows, columns and channels. Own features are one row."""
+        if self.module is None:
+            return (1, *self.params[_OWN].tolist())
         return jax.eval_shape(self.apply, self.params, _blank(self.module)).shape[1:]
+
+    def tuned(self, params: Any) -> "Encoder":
+        """With fine-tuned parameters, which its file holds beside the published ones."""
+        named = {
+            _TUNED + name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()
+        }
+        return Encoder(
+            self.module, params, safetensors.numpy.save(safetensors.numpy.load(self.content) | named)
+        )
+
+
+def own_features(regions: int, channels: int) -> Encoder:
+    """What stands in for an encoder when the user brings features."""
+    shape = {_OWN: np.array([regions, channels], np.int32)}
+    return Encoder(None, shape, safetensors.numpy.save(shape))
 
 
 def load_encoder(name: str) -> Encoder:
     """`name` is "pixels", a short name, a hub repository, or a safetensors file or its folder."""
     if name == PIXELS:
-        return Encoder(Pixels(), {}, None, hashlib.sha256(f"{PIXELS} {PREPROCESSING}".encode()).hexdigest())
-    file = _find_weights(ALIASES.get(name, name))
+        return Encoder(Pixels(), {})
+    file = find_weights(name)
     try:
         content = file.read_bytes()
-        module, params = resnet.from_published(safetensors.numpy.load(content))
-    except (OSError, safetensors.SafetensorError) as error:
+        weights = safetensors.numpy.load(content)
+    except (
+        OSError,
+        KeyError,
+        safetensors.SafetensorError,
+    ) as error:  # KeyError names a type that NumPy lacks
         raise JaxcapError(f"--encoder: {file} cannot be read as a safetensors file: {error}") from error
-    except KeyError as error:
-        raise JaxcapError(f"--encoder: {name} is not a ResNet in timm's layout: it lacks {error}.") from error
-    expected = jax.eval_shape(module.init, jax.random.key(0), _blank(module))["params"]
-    if jax.tree.map(jnp.shape, params) != jax.tree.map(lambda leaf: leaf.shape, expected):
+    if _OWN in weights:
+        return Encoder(None, weights, content)
+    family = next((family for family in _FAMILIES if family.telltale in weights), None)
+    if family is None:
         raise JaxcapError(
-            f"--encoder: {name} has other layers than a plain ResNet; try resnet50 or resnet18."
+            f"--encoder: {name} holds another architecture ({min(weights, default='no weights')}, ...).\n"
+            f"Give one of: {', '.join(family.name for family in _FAMILIES)}. Or use --features."
         )
-    fingerprint = hashlib.sha256(content)
-    fingerprint.update(PREPROCESSING.encode())
-    return Encoder(module, params, file, fingerprint.hexdigest())
+    used = {key: tensor for key, tensor in weights.items() if not key.startswith(family.unused)}
+    return Encoder(
+        *_read(name, family, used), content if len(used) == len(weights) else safetensors.numpy.save(used)
+    )
 
 
-def _blank(module: resnet.ResNet | Pixels) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((1, module.image_size, module.image_size, 3), jnp.uint8)
-
-
-def _find_weights(name: str) -> Path:
-    path = Path(name).expanduser()
-    if path.exists():
-        return path / "model.safetensors" if path.is_dir() else path
-    if name.count("/") != 1 or name.startswith((".", "/", "~")) or path.suffix == ".safetensors":
-        raise JaxcapError(
-            f"--encoder: there is no file {name}. Give a safetensors file, a hub name such as "
-            f"{ALIASES['resnet50']}, or one of {', '.join([*ALIASES, PIXELS])}."
-        )
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
-    if isinstance(cached, str):  # asking the hub again could change the weights under a resumed run
-        return Path(cached)
-    log.info(f"Fetching {name} from the Hugging Face hub")
-    verbosity = huggingface_hub.logging.get_verbosity()
-    huggingface_hub.logging.set_verbosity_error()  # it would report each of its retries
+def _read(name: str, family: _Family, weights: Published) -> tuple[Any, Any]:
+    tuned = {key.removeprefix(_TUNED): tensor for key, tensor in weights.items() if key.startswith(_TUNED)}
+    published = {k: v.astype(np.float32, copy=False) for k, v in weights.items() if not k.startswith(_TUNED)}
+    refusal = f"--encoder: {name} is not a plain {family.name}"
     try:
-        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise JaxcapError(
-            f"--encoder: cannot fetch {name} from the Hugging Face hub ({cause}).\n"
-            "Check the name and the connection, or pass --encoder=path/to/model.safetensors."
-        ) from error
-    finally:
-        huggingface_hub.logging.set_verbosity(verbosity)
+        module, params = family.read(published)
+        expected = jax.eval_shape(module.init, jax.random.key(0), _blank(module))["params"]
+    except KeyError as error:
+        raise JaxcapError(f"{refusal}: it lacks {error}.") from error
+    except (ValueError, TypeError, FlaxError) as error:
+        raise JaxcapError(f"{refusal}: its layers have other shapes.") from error
+    params = unflatten_dict(tuned, sep="/") or params
+    ours, theirs = (
+        {(k, v.shape) for k, v in flatten_dict(tree, sep=".").items()} for tree in (expected, params)
+    )
+    if ours != theirs:
+        raise JaxcapError(f"{refusal}: it differs at {min(ours ^ theirs)[0]}.")
+    return module, params
+
+
+def _blank(module: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((1, module.image_size, module.image_size, 3), jnp.uint8)

@@ -1,37 +1,12 @@
 """ResNet (He et al. 2016) without its classifier, read from weights in torchvision's and timm's layout."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import flax.linen as nn
-import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, UInt8
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
-BATCH_NORM_EPSILON = 1e-5
-
-
-class Conv(nn.Module):
-    """A convolution whose kernel and bias include the frozen batch normalisation that follows it."""
-
-    channels: int
-    size: int
-    stride: int = 1
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "images h w c"]) -> Float[Array, "images h2 w2 channels"]:
-        shape = (self.size, self.size, x.shape[-1], self.channels)
-        kernel = self.param("kernel", nn.initializers.he_normal(), shape)
-        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
-        if self.size == 1:  # on a CPU a plain product is about 1.4 times as fast as the convolution
-            return x[:, :: self.stride, :: self.stride] @ kernel[0, 0] + bias
-        padding = [(self.size // 2,) * 2] * 2
-        layout = ("NHWC", "HWIO", "NHWC")
-        return lax.conv_general_dilated(x, kernel, (self.stride,) * 2, padding, None, None, layout) + bias
+from jaxcap.nn.encoders.convolution import Conv, Published, as_in_imagenet, folded
 
 
 class Block(nn.Module):
@@ -60,8 +35,7 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 7 7 channels"]:
-        x = (pixels.astype(jnp.float32) / 255 - IMAGENET_MEAN) / IMAGENET_STD
-        x = Conv(64, 7, 2, name="conv1")(x)
+        x = Conv(64, 7, 2, name="conv1")(as_in_imagenet(pixels))
         x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))
         for stage, count in enumerate(self.blocks):
             for index in range(count):
@@ -70,7 +44,7 @@ class ResNet(nn.Module):
         return x
 
 
-def from_published(weights: Mapping[str, np.ndarray]) -> tuple[ResNet, dict[str, Any]]:
+def from_published(weights: Published) -> tuple[ResNet, dict[str, Any]]:
     """The ResNet that the weights' names describe, and its parameters. KeyError if they describe none."""
     blocks = tuple(
         sum(bool(re.fullmatch(rf"layer{stage}\.\d+\.conv1\.weight", name)) for name in weights)
@@ -84,12 +58,7 @@ def from_published(weights: Mapping[str, np.ndarray]) -> tuple[ResNet, dict[str,
             continue
         conv = name.removesuffix(".weight")
         norm = conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
-        gain, shift, mean, variance = (
-            weights[f"{norm}.{part}"].astype(np.float32)
-            for part in ("weight", "bias", "running_mean", "running_var")
-        )
-        scale = gain / np.sqrt(variance + BATCH_NORM_EPSILON)
-        layer = {"kernel": weights[name].transpose(2, 3, 1, 0) * scale, "bias": shift - mean * scale}
+        layer = folded(weights, conv, norm, 1e-5)
         if in_block := re.fullmatch(r"(layer\d\.\d+)\.(.+)", conv):
             params.setdefault(in_block[1], {})[in_block[2]] = layer
         else:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import psutil
-from jaxtyping import Array, Float16, Int
+from jaxtyping import Array, Float16, Int, UInt8
 
 from jaxcap.config import LONGEST_SENTENCE
 from jaxcap.data.batching import EMPTY, Plan, Ragged
+from jaxcap.data.images import load_pixels
 from jaxcap.data.pipeline import prefetched
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import name_some
@@ -25,8 +26,10 @@ log = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
-    source: Float16[Array, "images regions channels"] | Int[Array, " images"]
-    """The features, or their rows in the table that stays on the device."""
+    source: (
+        Float16[Array, "images regions channels"] | Int[Array, " images"] | UInt8[Array, "images size size 3"]
+    )
+    """The features, their rows in the table that stays on the device, or pixels for fine-tuning."""
     positions: Int[Array, " images"]
     """Each image's place in the global batch."""
     targets: Int[Array, "images captions time"] | None
@@ -89,8 +92,13 @@ class Batches:
         targets: bool,
         references: bool,
         fixed_length: int | None = None,
+        image_size: int | None = None,
     ) -> None:
-        """With `targets`, a row holds the typical number of captions; an image with more takes more rows."""
+        """With `targets`, a row holds the typical number of captions; an image with more takes more rows.
+
+        With `image_size`, batches hold pixels in place of features.
+        """
+        self.image_size = image_size
         self.data, self.devices, self.has_references = data, data.devices, references
         each = data.typical_count
         rows = [
@@ -106,28 +114,31 @@ class Batches:
         self.plan = Plan(np.array(lengths), self.size, seed)
 
     def between(self, start: int, stop: int) -> Generator[Batch, None, None]:
-        yield from prefetched(range(start, stop), self.at, threads=1 if self.devices.are_cpus else 4)
+        yield from prefetched(
+            range(start, stop), self.at, threads=1 if self.devices.are_cpus else 16 if self.image_size else 4
+        )
 
     def at(self, step: int) -> Batch:
         """This host reads only its own share."""
         rows, length = self.plan.batch(step)
         most = self._references.lengths[self._images[rows]].max()
         images = self._images[self.devices.share(rows)]
-        source = self.data.split.features(images) if self.data.table is None else images.astype(np.int32)
         positions = self.devices.share(np.arange(self.size, dtype=np.int32))
         texts = self._texts(self.devices.share(rows), length, most)
-        return self.devices.split(Batch(source, positions, *texts))  # type: ignore[arg-type]
+        return self.devices.split(Batch(self._source(images), positions, *texts))  # type: ignore[arg-type]
 
     def largest(self, size: int) -> Batch:
         texts = self._texts(np.zeros(1, int), self.plan.bounds[-1], self._references.lengths.max())
-        source = (
-            np.zeros((1, *self.data.feature_shape), np.float16)
-            if self.data.table is None
-            else np.zeros(1, np.int32)
-        )
-        one = Batch(source, np.zeros(1, np.int32), *texts)  # type: ignore[arg-type]
+        one = Batch(self._source(np.zeros(1, int)), np.zeros(1, np.int32), *texts)  # type: ignore[arg-type]
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), one)
         return self.devices.split_shapes(shapes)
+
+    def _source(self, images: Int[np.ndarray, " images"]) -> np.ndarray:
+        if self.image_size:
+            return np.stack(
+                [load_pixels(self.data.split.images[row].path, self.image_size) for row in images]
+            )
+        return self.data.split.features(images) if self.data.table is None else images.astype(np.int32)
 
     def _texts(self, rows: Int[np.ndarray, " images"], length: int, most_references: int) -> tuple[Any, Any]:
         data, targets, references = self.data, None, None

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from jaxcap.config import Config
 from jaxcap.data.captions import CaptionedImage, CaptionSet, read_captions
 from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.scenes import scenes_folder
-from jaxcap.errors import UnfitFlag, name_some
+from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 from jaxcap.metrics.words import check_language
+from jaxcap.nn.encoders import Encoder
 from jaxcap.remote import local_path
 from jaxcap.tasks.image_features import FeatureExtractor
 
@@ -62,13 +64,14 @@ class DataRecord:
 
 def read_data(config: Config, known_splits: Mapping[str, str] | None) -> CaptionSet:
     source = (
-        local_path(config.data, alone=bool(config.images))
+        local_path(config.data, alone=bool(config.images or config.features))
         if config.data
         else scenes_folder() / "captions.csv"
     )
     captions = read_captions(
         source,
         images=local_path(config.images) if config.images else None,
+        features=local_path(config.features, alone=True) if config.features else None,
         image_column=config.columns.image,
         caption_column=config.columns.caption,
         group_column=config.columns.group,
@@ -98,13 +101,28 @@ def read_other_data(config: Config, given: Collection[str], known_splits: Mappin
             config = config.replace({flag: None})
 
 
+def check_source(config: Config, encoder: Encoder) -> None:
+    """Refuses photographs for a run that was trained on the user's features, and the reverse."""
+    if config.features and encoder.module is not None:
+        raise JaxcapError(
+            "--features: the run was trained on photographs, through its encoder. Leave it out."
+        )
+    if encoder.module is None and not config.features:
+        raise JaxcapError(
+            "The run was trained on your own features. Give those of this data with --features."
+        )
+
+
 def with_features(
-    splits: Mapping[str, Sequence[CaptionedImage]], extractor: FeatureExtractor
+    splits: Mapping[str, Sequence[CaptionedImage]], extractor: FeatureExtractor, scratch: Path | None = None
 ) -> dict[str, Split]:
     """The splits, less the photographs that cannot be read, which are counted and named."""
     store, digests, failures = extractor.stored(
-        [image.path for images in splits.values() for image in images]
+        [image.path for images in splits.values() for image in images], scratch
     )
+    if failures and extractor.encoder.module is None:
+        others = f" So it is with {len(failures) - 1:,} more files." if len(failures) > 1 else ""
+        raise JaxcapError(f"--features: {next(iter(failures.values()))}{others}")
     if failures:
         for reason in list(failures.values())[:_FAILURES_EXPLAINED]:
             log.warning(reason)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import PIL.Image
 
 from jaxcap.data.captions import read_image_info
-from jaxcap.data.images import IMAGE_SUFFIXES, list_images
+from jaxcap.data.images import IMAGE_SUFFIXES, list_files, list_images
+from jaxcap.data.own_features import FEATURE_SUFFIXES
 from jaxcap.errors import JaxcapError
 from jaxcap.remote import local_file, local_path
 
@@ -32,9 +33,14 @@ def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list
         if not isinstance(source, str | os.PathLike):
             raise JaxcapError(f"Cannot caption a {type(source).__name__}. Give paths or PIL images.")
         name = os.fspath(source)
-        path = local_file(name) if Path(name).suffix.lower() in IMAGE_SUFFIXES else local_path(name)
+        path = (
+            local_file(name)
+            if Path(name).suffix.lower() in {*IMAGE_SUFFIXES, *FEATURE_SUFFIXES}
+            else local_path(name)
+        )
         if path.is_dir():
-            found = [Input(os.path.join(name, file.relative_to(path)), file) for file in list_images(path)]  # noqa: PTH118
+            files = list_images(path) or [f for f in list_files(path) if f.suffix.lower() in FEATURE_SUFFIXES]
+            found = [Input(os.path.join(name, file.relative_to(path)), file) for file in files]  # noqa: PTH118
         elif path.suffix.lower() == ".json":
             found = [Input(str(file), file, number) for number, file in read_image_info(path, images=images)]
         elif path.suffix.lower() == ".txt" and path.is_file():

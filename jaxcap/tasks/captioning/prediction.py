@@ -23,7 +23,10 @@ class Prediction:
     """The other outputs and their scores, when `n_best` is above 1."""
     tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     attention: Float[np.ndarray, "tokens rows columns"] | None = dataclasses.field(default=None, repr=False)
-    """Where each token looked, over the whole upright picture. None for a model without attention."""
+    """Where each token looked, over the whole upright picture. None for a model without attention.
+
+    Under adaptive attention a token's weights sum to how much it looked at the image at all.
+    """
     _photograph: Path | PIL.Image.Image | None = dataclasses.field(default=None, repr=False)
 
     def picture(self) -> PIL.Image.Image:
@@ -31,7 +34,9 @@ class Prediction:
         from jaxcap.report.attention import draw_attention
 
         if self._photograph is None:
-            raise JaxcapError(str(self.error))
+            raise JaxcapError(
+                self.error or "This run was trained on --features, so it has no photograph to draw on."
+            )
         tokens, attention = (
             ((), np.zeros((0, 1, 1))) if self.attention is None else (self.tokens, self.attention)
         )
@@ -40,10 +45,8 @@ class Prediction:
     def _repr_html_(self) -> str:
         from jaxcap.report.page import render_prediction
 
-        return (
-            render_prediction(self.error, None)
-            if self.error
-            else render_prediction(str(self.output), self.picture())
+        return render_prediction(
+            self.error or str(self.output), None if self._photograph is None else self.picture()
         )
 
 

@@ -12,19 +12,21 @@ import numpy as np
 import safetensors.numpy
 
 from jaxcap.config import Config, CrossEntropy, VocabularySettings
+from jaxcap.data.captions import CaptionSet
+from jaxcap.data.own_features import common_shape
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.files import digest_of, read_bytes, read_json, write_bytes, write_json
 from jaxcap.metrics.words import split_words
-from jaxcap.nn.encoders import Encoder, load_encoder
+from jaxcap.nn.encoders import Encoder, load_encoder, own_features
 from jaxcap.nn.precision import resolve_precision
 from jaxcap.objectives.rewards import parse_reward
 from jaxcap.tasks import saved_config
-from jaxcap.tasks.captioning import dataset
+from jaxcap.tasks.captioning import dataset, word_vectors
 from jaxcap.tasks.captioning.batches import TrainingSet
 from jaxcap.tasks.captioning.captioner import Captioner, measure_scaling
 from jaxcap.tasks.captioning.dataset import DataRecord, Split
-from jaxcap.tasks.captioning.run import Trained, read_kept
+from jaxcap.tasks.captioning.trained import Trained, read_kept
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.run_folder import ENCODER, RECORD, SCALING, VOCABULARY, RunFolder
 from jaxcap.tokens import UNKNOWN
@@ -58,11 +60,16 @@ def prepare(
     inherited = parent[1] if parent else None
 
     captions = dataset.read_data(config, inherited.record.split_of if inherited else None)
-    encoder = _encoder(config, folder, saved, parent)
+    encoder = _encoder(config, folder, saved, parent, captions)
+    if config.finetune.from_epoch is not None and not (encoder.module and encoder.params):
+        raise JaxcapError(
+            f"--finetune.from_epoch: there are no weights to tune in {config.encoder}. Give --encoder."
+        )
     digests = {
         "encoder": encoder.fingerprint,
         "init_from": _weights_digest(inherited),
         "objective.reward": _reward_digest(config),
+        "word_vectors": word_vectors.digest(config),
     }
     _check_contents(folder, resumed, digests)
     sizes = ", ".join(f"{len(images):,} {name}" for name, images in captions.splits.items())
@@ -117,6 +124,8 @@ def prepare(
     for name, split in splits.items():
         dataset.warn_if_trained_on(name, split, record.trained_on)
     weights = inherited.weights if inherited else _first_weights(captioner, config, training_set)
+    if config.word_vectors and not resumed:
+        weights = word_vectors.with_word_vectors(weights, vocabulary, config.word_vectors)
     count = sum(leaf.size for leaf in jax.tree.leaves(weights))
     log.info(
         f"Model: {type(config.model).__name__}, {count:,} weights, {len(vocabulary):,} {vocabulary.kind}s"
@@ -127,10 +136,15 @@ def prepare(
 
 
 def _encoder(
-    config: Config, folder: RunFolder, saved: dict[str, Any] | None, parent: tuple[Config, Trained] | None
+    config: Config,
+    folder: RunFolder,
+    saved: dict[str, Any] | None,
+    parent: tuple[Config, Trained] | None,
+    captions: CaptionSet,
 ) -> Encoder:
     """A run's own copy where there is one, so that neither the hub nor the first file is needed again."""
     if parent:
+        dataset.check_source(config, parent[1].encoder)
         if (
             config.encoder != parent[0].encoder
             and load_encoder(config.encoder).fingerprint != parent[1].encoder.fingerprint
@@ -140,15 +154,19 @@ def _encoder(
                 f"{parent[0].encoder}. Leave the flag out: it is inherited."
             )
         return parent[1].encoder
+    if config.features and not saved:
+        return own_features(*common_shape([image.path for own in captions.splits.values() for image in own]))
     is_kept = saved and saved["encoder"] == config.encoder and (folder.path / ENCODER).exists()
     return load_encoder(
-        str(folder.path / ENCODER) if is_kept and not Path(config.encoder).exists() else config.encoder
+        str(folder.path / ENCODER)
+        if is_kept and (config.features or not Path(config.encoder).exists())
+        else config.encoder
     )
 
 
 def _check_contents(folder: RunFolder, resumed: DataRecord | None, digests: dict[str, str | None]) -> None:
     for flag, digest in digests.items():
-        if resumed and resumed.digests[flag] != digest:
+        if resumed and resumed.digests.get(flag) != digest:
             what = "its photographs, captions or splits differ" if flag == "data" else "its content differs"
             raise folder.refusal(f"other --{flag}: {what}")
 
@@ -205,7 +223,7 @@ def _write_fixed_files(
     # Read first: these may be the very copies that are about to be cleared.
     copies = {
         saved_config.MODEL_FILE: saved_config.model_source(config.model),
-        ENCODER: encoder.weights_file and read_bytes(encoder.weights_file),
+        ENCODER: encoder.content or None,
     }
     folder.clear()
     write_json(

@@ -10,25 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import PIL.Image
-import safetensors.numpy
 
 from jaxcap import settings
 from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, Decoding
 from jaxcap.data.captions import CaptionedImage, CaptionSet
 from jaxcap.data.digests import content_digests
 from jaxcap.data.splits import SPLITS, split_named
-from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
-from jaxcap.files import digest_of, read_bytes, read_json
-from jaxcap.nn.encoders import PIXELS, Encoder, load_encoder
+from jaxcap.files import read_json
 from jaxcap.nn.linear import Params
 from jaxcap.remote import local_path
 from jaxcap.tasks import run_folder, saved_config
 from jaxcap.tasks.captioning.captioner import Captioner
 from jaxcap.tasks.captioning.dataset import (
-    DataRecord,
+    check_source,
     read_data,
     read_other_data,
     warn_if_trained_on,
@@ -37,22 +33,13 @@ from jaxcap.tasks.captioning.dataset import (
 from jaxcap.tasks.captioning.inputs import Input, Source, gather_inputs
 from jaxcap.tasks.captioning.prediction import Prediction, Predictions
 from jaxcap.tasks.captioning.scoring import SplitScorer
+from jaxcap.tasks.captioning.searching import Member, batch_size, caption
+from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.image_features import FeatureExtractor
-from jaxcap.training import progress
 from jaxcap.training.devices import Devices
 from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Trained:
-    """What a run folder holds, in memory."""
-
-    captioner: Captioner
-    weights: Params
-    encoder: Encoder
-    record: DataRecord
 
 
 class Run:
@@ -70,16 +57,23 @@ class Run:
         file = self.folder / run_folder.RESULTS
         return read_json(file) if file.exists() else {}
 
-    def predict(self, inputs: Source | Iterable[Source], **overrides: Any) -> Predictions:
+    def predict(
+        self, inputs: Source | Iterable[Source], *, ensemble: "Partners" = (), **overrides: Any
+    ) -> Predictions:
         """A prediction for each photograph, in order. One that cannot be read has an `error` and no output.
 
         Inputs are PIL images, or paths of photographs, folders, .txt lists or COCO image_info files. The
-        overrides are `decode` and `precision`, as in `decode={"beam_size": 5}`.
+        overrides are `decode` and `precision`, as in `decode={"beam_size": 5}`. `ensemble` holds further
+        runs, or their folders, whose probabilities are averaged with this one's.
         """
         sources = [inputs] if isinstance(inputs, str | os.PathLike | PIL.Image.Image) else inputs
-        return Predictions(predict_each(self, gather_inputs(sources), overrides, with_attention=True))
+        return Predictions(
+            predict_each(self, gather_inputs(sources), overrides, ensemble, with_attention=True)
+        )
 
-    def evaluate(self, split: str | None = None, **overrides: Any) -> dict[str, float]:
+    def evaluate(
+        self, split: str | None = None, *, ensemble: "Partners" = (), **overrides: Any
+    ) -> dict[str, float]:
         """The official scores of a split, by default test. Overrides: `predict`'s, and those of the data.
 
         Other `data` that has no splits, and none of the run's training images, is by default scored whole.
@@ -88,7 +82,9 @@ class Run:
         if name is None:
             raise JaxcapError(f"--split={split}: choose one of {', '.join(SPLITS)}.")
         record, devices, given = self._trained.record, Devices(), settings.dotted(overrides)
-        config, captioner, decoding = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS)
+        runs = self._with(ensemble)
+        config, decoding = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
+        check_source(config, self._trained.encoder)
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
         captions = (
@@ -108,15 +104,42 @@ class Run:
                 f"{config.data or 'The generated data'} has no {name} captions to score. "
                 f"Try {' or '.join([*others, 'other --data'])}."
             )
-        warn_if_trained_on(name, scored, record.trained_on)
+        warn_if_trained_on(name, scored, set().union(*(run._trained.record.trained_on for run in runs)))
         if "data" not in given and set(scored.digests) != set(record.splits[name].values()):
             log.warning(
                 f"The {name} images have changed since training, so the scores differ from results.json."
             )
         log.info(f"Scoring {len(scored):,} {name} images on {devices}")
-        return SplitScorer(captioner, scored, decoding, devices).results(
-            devices.replicate(self._trained.weights)
-        )
+        members = [
+            Member(
+                run._captioner(config),
+                devices.replicate(run._trained.weights),
+                (
+                    scored if run is self else with_features({name: scored.images}, run._extractor)[name]
+                ).features,
+            )
+            for run in runs
+        ]
+        return SplitScorer(scored, config.language, decoding, devices).results(members)
+
+    def _with(self, partners: "Partners") -> "list[Run]":
+        """This run, and those that decode together with it."""
+        listed = [partners] if isinstance(partners, str | os.PathLike | Run) else partners
+        runs = [self, *(each if isinstance(each, Run) else load(each) for each in listed)]
+        for run in runs:
+            if run._trained.captioner.vocabulary.to_bytes() != self._trained.captioner.vocabulary.to_bytes():
+                raise JaxcapError(
+                    f"--ensemble={run.folder} has another vocabulary than {self.folder}. "
+                    "Train the members on the same captions, with the same --vocabulary flags."
+                )
+            if (run._trained.encoder.module is None) != (self._trained.encoder.module is None):
+                raise JaxcapError(
+                    f"--ensemble={run.folder}: a run on --features cannot join one on photographs."
+                )
+        return runs
+
+    def _captioner(self, config: Config) -> Captioner:
+        return dataclasses.replace(self._trained.captioner, precision=config.precision)
 
     def _if_all_unseen(self, captions: CaptionSet) -> list[CaptionedImage]:
         images = [] if captions.has_own_splits else list(itertools.chain(*captions.splits.values()))
@@ -124,19 +147,19 @@ class Run:
         return images if self._trained.record.trained_on.isdisjoint(digests.values()) else []
 
     def _adjusted(
-        self, given: Mapping[str, Any], allowed: Sequence[str]
-    ) -> tuple[Config, Captioner, Decoding]:
+        self, given: Mapping[str, Any], allowed: Sequence[str], runs: "Sequence[Run]"
+    ) -> tuple[Config, Decoding]:
         known = [name for name in settings.list_settings(self.config) if name.partition(".")[0] in allowed]
         if unknown := [name for name in given if name not in known]:
             raise settings.unknown_flag(unknown[0], known)
         config = settings.override(self.config, given)
-        if "decode.length_penalty" not in given and (config.decode.sample or config.decode.beam_size == 1):
-            config = config.replace({"decode.length_penalty": 0})  # the run's own was for its beams
-        config.check()
+        idle = {name: value for name, value in config.decode.idle().items() if name not in given}
+        config = config.replace(idle)  # the run's own were for another kind of search
+        config.decode.check([run.config.model for run in runs])
+        config.check_data()
         config.decode.check_given(given)
         length = config.decode.max_length or self._trained.record.max_length
-        captioner = dataclasses.replace(self._trained.captioner, precision=config.precision)
-        return config, captioner, dataclasses.replace(config.decode, max_length=length)
+        return config, dataclasses.replace(config.decode, max_length=length)
 
     @functools.cached_property
     def _extractor(self) -> FeatureExtractor:
@@ -147,30 +170,37 @@ class Run:
         return Devices(jax.local_devices()).replicate(self._trained.weights)
 
 
+Partners = Run | str | os.PathLike[str] | Iterable[Run | str | os.PathLike[str]]
+
+
 def predict_each(
-    run: Run, inputs: Sequence[Input], overrides: Mapping[str, Any], *, with_attention: bool
+    run: Run,
+    inputs: Sequence[Input],
+    overrides: Mapping[str, Any],
+    ensemble: Partners = (),
+    *,
+    with_attention: bool,
 ) -> Iterator[Prediction]:
     """Predictions as they are made, on this host's devices, in memory that does not grow with the inputs."""
-    _, captioner, decoding = run._adjusted(settings.dotted(overrides), DECODING_FLAGS)
+    runs = run._with(ensemble)
+    config, decoding = run._adjusted(settings.dotted(overrides), DECODING_FLAGS, runs)
     devices = Devices(jax.local_devices())
-    rows, columns, channels = run._trained.encoder.feature_shape
-    blank = np.zeros((rows * columns, channels), np.float16)
-    size = captioner.batch_size(len(inputs), decoding, devices)
-    extracted = run._extractor.extract([each.photograph for each in inputs])
+    rows, columns, _ = run._trained.encoder.feature_shape
+    size = batch_size(len(inputs), decoding, devices)
+    extracted = zip(*(r._extractor.extract([each.photograph for each in inputs]) for r in runs), strict=True)
     for start in range(0, len(inputs), size):
         results = list(itertools.islice(extracted, size))
-        usable = [blank if isinstance(result, JaxcapError) else result for result in results]
-        features = np.stack(usable + [blank] * (size - len(usable)))
-        captions = captioner.caption(
-            run._local_weights, features.__getitem__, size, decoding, devices,
-            with_attention=with_attention, first_position=start,
-        )  # fmt: skip
-        for each, result, (best, *others) in zip(
-            inputs[start : start + size], results, captions, strict=False
-        ):
-            if isinstance(result, JaxcapError):
-                log.warning(str(result))
-                yield Prediction(input=each.name, error=str(result))
+        members = [
+            Member(r._captioner(config), r._local_weights, r._extractor.stacked(own, size).__getitem__)
+            for r, own in zip(runs, zip(*results, strict=True), strict=True)
+        ]
+        captions = caption(
+            members, size, decoding, devices, with_attention=with_attention, first_position=start
+        )
+        for each, own, (best, *others) in zip(inputs[start : start + size], results, captions, strict=False):
+            if errors := [result for result in own if isinstance(result, JaxcapError)]:
+                log.warning(str(errors[0]))
+                yield Prediction(input=each.name, error=str(errors[0]))
                 continue
             yield Prediction(
                 input=each.name,
@@ -179,7 +209,7 @@ def predict_each(
                 alternatives=tuple((other.text, other.score) for other in others),
                 tokens=tuple(best.tokens),
                 attention=None if best.attention is None else best.attention.reshape(-1, rows, columns),
-                _photograph=each.photograph,
+                _photograph=each.photograph if run._trained.encoder.module else None,
             )
 
 
@@ -189,39 +219,3 @@ def load(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Run:
     path = local_path(os.fspath(folder)).absolute()
     config = saved_config.from_saved(path, trust_code=trust_code)
     return Run(path, config, read_trained(path, config))
-
-
-def read_trained(folder: Path, config: Config) -> Trained:
-    weights = progress.best_weights(folder)
-    record = DataRecord(**read_json(folder / run_folder.RECORD))
-    kept = read_kept(folder, record)
-    scaling = safetensors.numpy.load(kept[run_folder.SCALING])
-    captioner = Captioner(
-        config.model, Vocabulary(kept[run_folder.VOCABULARY]), scaling, config.language, config.precision
-    )
-    encoder = kept_encoder(folder, config.encoder)
-    if encoder.fingerprint != record.digests["encoder"]:
-        raise JaxcapError(f"{folder / run_folder.ENCODER} is not the encoder that the run was trained with.")
-    rows, columns, channels = encoder.feature_shape
-    expected = jax.eval_shape(lambda: captioner.first_weights(0, (rows * columns, channels)))
-    if jax.tree.map(lambda leaf: leaf.shape, expected) != jax.tree.map(np.shape, weights):
-        raise JaxcapError(f"The weights in {folder} do not fit the model that its config.json describes.")
-    return Trained(captioner, weights, encoder, record)
-
-
-def read_kept(folder: Path, record: DataRecord) -> dict[str, bytes]:
-    """The vocabulary and the scaling, which mean something only beside the weights trained on them."""
-    kept = {}
-    for name in (run_folder.VOCABULARY, run_folder.SCALING):
-        kept[name] = read_bytes(folder / name)
-        if digest_of(kept[name]) != record.digests[name]:
-            raise JaxcapError(
-                f"{folder / name} is not the file that the run's weights were trained with. Restore it."
-            )
-    return kept
-
-
-def kept_encoder(folder: Path, name: str) -> Encoder:
-    if name != PIXELS and not (folder / run_folder.ENCODER).exists():
-        raise JaxcapError(f"{folder} lacks {run_folder.ENCODER}, its copy of {name}. Restore it.")
-    return load_encoder(PIXELS if name == PIXELS else str(folder / run_folder.ENCODER))

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Float16, PRNGKeyArray
@@ -13,6 +14,7 @@ from jaxcap.config import Config, CrossEntropy, Decoding, Mixer, SelfCritical, T
 from jaxcap.decoding.search import banned_tokens
 from jaxcap.metrics.words import DANGLING_WORDS, is_english
 from jaxcap.nn import noise
+from jaxcap.nn.encoders import Encoder
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import use_precision
 from jaxcap.objectives.cross_entropy import cross_entropy
@@ -22,7 +24,7 @@ from jaxcap.objectives.rewards import Reward, build_reward
 from jaxcap.objectives.self_critical import self_critical
 from jaxcap.objectives.trials import Judge
 from jaxcap.tasks.captioning.batches import Batch, Batches, TrainingSet
-from jaxcap.tasks.captioning.captioner import Captioner, Scaling, standardised
+from jaxcap.tasks.captioning.captioner import TUNED_ENCODER, Captioner, Scaling, standardised
 from jaxcap.training.learner import Helper, Learner
 from jaxcap.training.stage import Stage
 
@@ -43,29 +45,36 @@ class Shared(NamedTuple):
     table: Float16[Array, "images regions channels"] | None = None
 
 
+class _Part(NamedTuple):
+    objective: Objective
+    settings: Training
+    tuned: Encoder | None = None
+    first_epoch: int = 0
+
+
 def build_stages(
-    config: Config, captioner: Captioner, data: TrainingSet, validate: Validate | None
-) -> list[Stage]:
-    """`config.decode.max_length` is set by now."""
-    plan: list[tuple[Objective, Training]] = [(config.objective, config.train)]
-    if config.pretrains:
-        first = dataclasses.replace(config.train, **dataclasses.asdict(config.pretrain))
-        plan.insert(0, (CrossEntropy(), first))
-    return [
-        _stage(objective, settings, config.decode, config.seed, captioner, data, validate)
-        for objective, settings in plan
-    ]
-
-
-def _stage(
-    objective: Objective,
-    settings: Training,
-    decoding: Decoding,
-    seed: int,
+    config: Config,
     captioner: Captioner,
     data: TrainingSet,
     validate: Validate | None,
+    encoder: Encoder | None = None,
+) -> list[Stage]:
+    """`config.decode.max_length` is set by now. `encoder` is for fine-tuning."""
+    train, frozen, plan = config.train, config.finetune.from_epoch, []
+    if config.pretrains:
+        plan.append(_Part(CrossEntropy(), dataclasses.replace(train, **dataclasses.asdict(config.pretrain))))
+    if frozen != 0:
+        plan.append(_Part(config.objective, dataclasses.replace(train, epochs=frozen or train.epochs)))
+    if frozen is not None:
+        rest = {"epochs": train.epochs - frozen, "learning_rate": train.learning_rate * train.decay**frozen}
+        plan.append(_Part(config.objective, dataclasses.replace(train, **rest), encoder, frozen))  # type: ignore[arg-type]
+    return [_stage(part, config, captioner, data, validate) for part in plan]
+
+
+def _stage(
+    part: _Part, config: Config, captioner: Captioner, data: TrainingSet, validate: Validate | None
 ) -> Stage:
+    (objective, settings, tuned, _), decoding, seed = part, config.decode, config.seed + part.first_epoch
     reward = None if isinstance(objective, CrossEntropy) else _reward(objective.reward, captioner, data)
     batches = Batches(
         data,
@@ -74,14 +83,18 @@ def _stage(
         targets=not isinstance(objective, SelfCritical),
         references=reward is not None,
         fixed_length=decoding.max_length if reward else None,
+        image_size=tuned.module.image_size if tuned else None,
     )
     helpers, readout = {}, captioner.readout_shapes(data.feature_shape)
     if isinstance(objective, Mixer):
         helpers["baseline"] = Helper(first_baseline(readout.features.shape[-1]), objective.baseline_rate)
     running = {"surprise": _BASELINE_DECAY} if reward is None and readout.choices is not None else {}
-    learner = Learner(
-        _loss(objective, decoding, captioner), settings, batches.plan.steps_per_epoch, seed, helpers, running
-    )
+    rates = {TUNED_ENCODER: config.finetune.learning_rate}
+    loss = _loss(part, decoding, captioner)
+    learner = Learner(loss, settings, batches.plan.steps_per_epoch, seed, helpers, running, rates)
+
+    def first_state(weights: Params) -> Any:
+        return learner.first_state(weights | ({TUNED_ENCODER: tuned.params} if tuned else {}))
 
     def update(state: Any, shared: Shared, batch: Batch) -> tuple[Any, Tallies]:
         with use_precision(captioner.precision):
@@ -89,28 +102,36 @@ def _stage(
 
     shared = data.devices.replicate(Shared(captioner.scaling, reward, _dangling_tokens(captioner)))
     return Stage(
-        name=_NAMES[type(objective)],
+        name="finetune" if tuned else _NAMES[type(objective)],
         settings=settings,
         steps_per_epoch=batches.plan.steps_per_epoch,
         batch_size=batches.size,
-        first_state=learner.first_state,
+        first_state=first_state,
         update=data.devices.map_update(update),
         shared=shared._replace(table=data.table),
         batches=batches.between,
         largest_batch=batches.largest,
         validate=validate,
-        guards_start=reward is not None,
+        guards_start=bool(reward is not None or (tuned and (part.first_epoch or config.init_from))),
     )
 
 
-def _loss(objective: Objective, decoding: Decoding, captioner: Captioner) -> Callable[..., Tallies]:
+def _loss(part: _Part, decoding: Decoding, captioner: Captioner) -> Callable[..., Tallies]:
+    objective = part.objective
+
+    def features_of(weights: Params, shared: Shared, source: Array) -> Array:
+        if part.tuned:
+            with jax.default_matmul_precision(None):  # as for stored features
+                grid = part.tuned.module.apply({"params": weights[TUNED_ENCODER]}, source)
+            return grid.reshape(len(grid), -1, grid.shape[-1])
+        return source if shared.table is None else shared.table[source]
+
     def loss(
         params: Params, shared: Shared, batch: Batch, key: PRNGKeyArray, epoch: Float[Array, ""]
     ) -> Tallies:
         model = captioner.bind(params["model"])
-        source = standardised(
-            batch.source if shared.table is None else shared.table[batch.source], shared.scaling
-        )
+        source = standardised(features_of(params["model"], shared, batch.source), shared.scaling)
+        epoch += part.first_epoch
         seeds = noise.draw_seeds(key, batch.positions)
         targets: Any = None if batch.targets is None else jnp.moveaxis(batch.targets, -1, 0)
         if isinstance(objective, CrossEntropy):

@@ -2,24 +2,30 @@
 
 import dataclasses
 import logging
+import tempfile
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxcap import settings
-from jaxcap.config import Config
+from jaxcap.config import OWN_FEATURES, Config
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
 from jaxcap.nn.decoder import Decoder
+from jaxcap.nn.linear import Params
 from jaxcap.tasks import inheritance, saved_config
-from jaxcap.tasks.captioning.dataset import Split
+from jaxcap.tasks.captioning.dataset import Split, with_features
 from jaxcap.tasks.captioning.inputs import Input
 from jaxcap.tasks.captioning.preparation import prepare
-from jaxcap.tasks.captioning.run import Run, Trained, predict_each, read_trained
+from jaxcap.tasks.captioning.run import Run, predict_each
 from jaxcap.tasks.captioning.scoring import SplitScorer
+from jaxcap.tasks.captioning.searching import Member
 from jaxcap.tasks.captioning.stages import build_stages
+from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.experiments import default_workdir
+from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.run_folder import REPORT, RESULTS, RunFolder
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -30,6 +36,7 @@ from jaxcap.training.runtime import prepare_process
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 8
+_PLACES = ("data", "images", "features", "word_vectors", "init_from")
 
 
 def train(config: Config) -> Run:
@@ -48,7 +55,7 @@ def train(config: Config) -> Run:
             config.decode, max_length=config.decode.max_length or start.record.max_length
         )
         scorers = {
-            name: SplitScorer(start.captioner, split, decoding, devices)
+            name: SplitScorer(split, config.language, decoding, devices)
             for name, split in prepared.splits.items()
             if name != "train" and split.images
         }
@@ -56,9 +63,16 @@ def train(config: Config) -> Run:
             log.warning(
                 "There are no validation images, so the last weights are kept and nothing stops early."
             )
-        validate = scorers["val"].validate if "val" in scorers else None
+
+        def validate(weights: Params) -> dict[str, float]:
+            return _judged(scorers["val"].validate, scorers["val"].split, start, weights)
+
         stages = build_stages(
-            dataclasses.replace(config, decode=decoding), start.captioner, prepared.training_set, validate
+            dataclasses.replace(config, decode=decoding),
+            start.captioner,
+            prepared.training_set,
+            validate if "val" in scorers else None,
+            start.encoder,
         )
 
         loop = Loop(folder.path, devices, on_commit=folder.publish, profile=config.profile)
@@ -71,17 +85,31 @@ def train(config: Config) -> Run:
             hosts.decide(lambda: _reopen(folder, config))
         loop.seconds["preparation"] = time.perf_counter() - began
         weights = loop.run(stages, start.weights)
-        run = Run(folder.path, config, dataclasses.replace(start, weights=weights))
+        run = Run(folder.path, config, start.with_weights(weights))
 
         if not hosts.decide((folder.path / RESULTS).exists):
             with loop.timed("scoring"):
                 on_devices = devices.replicate(weights)
-                results = {name: scorer.results(on_devices) for name, scorer in scorers.items()}
+                results = {
+                    name: _judged(scorer.results, scorer.split, start, on_devices)
+                    for name, scorer in scorers.items()
+                }
                 shown = prepared.splits[next(reversed(scorers), "train")]
                 hosts.decide(lambda: _finish(run, folder, results, shown))
             spent = ", ".join(f"{cause} {seconds:.0f}" for cause, seconds in loop.seconds.items())
             log.info(f"Done in {time.perf_counter() - began:.0f} s ({spent}). See {config.workdir}/{REPORT}")
     return run
+
+
+def _judged(
+    judge: Callable[[Sequence[Member]], dict[str, float]], split: Split, start: Trained, weights: Params
+) -> dict[str, float]:
+    """`weights` is on the devices. A fine-tuned encoder's features serve once, so they are not cached."""
+    trained = start.with_weights(weights)
+    with tempfile.TemporaryDirectory(prefix="jaxcap-") as scratch:
+        if trained.encoder is not start.encoder:
+            split = with_features({"": split.images}, FeatureExtractor(trained.encoder), Path(scratch))[""]
+        return judge([Member(trained.captioner, trained.weights, split.features)])
 
 
 def _settled(config: Config) -> Config:
@@ -92,9 +120,8 @@ def _settled(config: Config) -> Config:
         raise JaxcapError(f"The model of {config.name} must be an instance of a subclass of jaxcap.Decoder.")
     config = settings.override(config, settings.values(config))
     config.check()
-    places = {
-        name: _absolute(place) for name in ("data", "images", "init_from") if (place := getattr(config, name))
-    }
+    places = {name: _absolute(place) for name in _PLACES if (place := getattr(config, name))}
+    places |= {"encoder": OWN_FEATURES} if config.features else {}
     workdir = config.workdir or default_workdir(config, with_seed=config.seed != 0)
     return dataclasses.replace(config, workdir=workdir, **places)  # type: ignore[arg-type]
 
@@ -123,7 +150,9 @@ def _reopen(folder: RunFolder, config: Config) -> None:
 def _follow_data(folder: RunFolder, config: Config) -> None:
     """Notes where data has moved to, so that `evaluate` finds it."""
     saved = saved_config.read_saved(folder.path)
-    if (moved := saved | {"data": config.data, "images": config.images}) != saved:
+    if (
+        moved := saved | {"data": config.data, "images": config.images, "features": config.features}
+    ) != saved:
         write_json(folder.path / saved_config.FILE, moved)
         folder.publish()
 
@@ -138,7 +167,12 @@ def _finish(run: Run, folder: RunFolder, results: dict[str, dict[str, float]], s
         run, [Input(image.name, image.path) for image in images], {}, with_attention=True
     )
     examples = [
-        Example(image.name, prediction.output, image.captions, prediction.picture())
+        Example(
+            image.name,
+            prediction.output,
+            image.captions,
+            None if run.config.features else prediction.picture(),
+        )
         for image, prediction in zip(images, predictions, strict=True)
         if prediction.output is not None
     ]

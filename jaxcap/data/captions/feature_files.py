@@ -1,0 +1,68 @@
+"""Finding the feature file of each image that a caption file names."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxcap.data.captions.records import Record
+from jaxcap.data.images import IMAGE_SUFFIXES, list_files
+from jaxcap.data.own_features import FEATURE_SUFFIXES, feature_folder
+from jaxcap.data.splits import fold
+from jaxcap.errors import JaxcapError, name_some
+
+
+class FeatureFinder:
+    """`dog.jpg` may be `dog.jpg.npy`, `dog.npy` or, by its COCO id, `42.npy`, in any folder below."""
+
+    def __init__(self, place: Path) -> None:
+        self._place, folder = place, feature_folder(place)
+        self._whole: dict[str, set[Path]] = defaultdict(set)
+        self._endings: dict[str, set[Path]] = defaultdict(set)
+        for file in list_files(folder):
+            if file.suffix.lower() in FEATURE_SUFFIXES:
+                keys = _keys(file.relative_to(folder).with_suffix("").as_posix())
+                self._whole[keys[0]].add(file)
+                for key in keys:
+                    self._endings[key].add(file)
+
+    def locate(self, file: Path, records: Sequence[Record]) -> list[tuple[Record, Path | None]]:
+        """Missing features are refused, not skipped: they mean that the job that made them failed."""
+        located = [(record, self._find(record)) for record in records]
+        has_splits = any(record.split for record in records)
+        needed = [(r.name, path) for r, path in located if any(r.captions) and (r.split or not has_splits)]
+        if missing := sorted({name for name, path in needed if path is None}):
+            raise JaxcapError(
+                f"--features={self._place} has nothing for {len(missing):,} images of {file.name}: "
+                f"{name_some(missing)}.\nAdd their features, or take their captions out."
+            )
+        owners: dict[Path | None, str] = {}
+        for name, path in needed:
+            if _keys(owners.setdefault(path, name)) != _keys(name):
+                raise JaxcapError(f"{path} fits both {owners[path]} and {name}. Give each a file of its own.")
+        return located
+
+    def _find(self, record: Record) -> Path | None:
+        """One path must end with the other, so `a/1.jpg` never takes `b/1.npy`."""
+        hinted, names = _keys(posixpath.join(record.folder, record.name)), _keys(record.name)
+        options = [
+            (self._endings, hinted[0]),
+            *((self._whole, name) for name in names),
+            (self._endings, names[0]),
+        ]
+        for index, key in options + [(self._endings, str(record.image_id))] * (record.image_id is not None):
+            if len(files := index.get(key, set())) > 1:
+                raise JaxcapError(
+                    f"The features of {record.name} could be any of {name_some(sorted(files))}."
+                )
+            if files:
+                return min(files)
+        return None
+
+
+def _keys(name: str) -> list[str]:
+    """The name without its suffix, and then without each of its folders in turn."""
+    path = posixpath.normpath(fold(name).replace("\\", "/"))
+    stem, suffix = posixpath.splitext(path)
+    parts = (stem if suffix in IMAGE_SUFFIXES or suffix in FEATURE_SUFFIXES else path).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

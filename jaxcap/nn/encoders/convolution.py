@@ -1,0 +1,52 @@
+"""What the convolutional encoders share."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, UInt8
+
+Published = Mapping[str, np.ndarray]
+"""Weights under PyTorch's names and in its layout."""
+
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def as_in_imagenet(pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
+    return (pixels.astype(jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
+
+
+def centred(pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
+    return pixels.astype(jnp.float32) / 127.5 - 1
+
+
+class Conv(nn.Module):
+    """A convolution whose kernel and bias include any frozen batch normalisation that follows it."""
+
+    channels: int
+    size: int | tuple[int, int]
+    stride: int = 1
+    padded: bool = True
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "images h w c"]) -> Float[Array, "images h2 w2 channels"]:
+        sides = (self.size, self.size) if isinstance(self.size, int) else self.size
+        kernel = self.param("kernel", nn.initializers.he_normal(), (*sides, x.shape[-1], self.channels))
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        if self.size == 1:  # on a CPU a plain product is about 1.4 times as fast as the convolution
+            return x[:, :: self.stride, :: self.stride] @ kernel[0, 0] + bias
+        padding = [(self.padded * (side // 2),) * 2 for side in sides]
+        layout = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(x, kernel, (self.stride,) * 2, padding, None, None, layout) + bias
+
+
+def folded(weights: Published, conv: str, norm: str, epsilon: float) -> dict[str, np.ndarray]:
+    """A `Conv`'s parameters, from the names of a convolution and of its batch normalisation."""
+    gain, shift, mean, variance = (
+        weights[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
+    )
+    scale = gain / np.sqrt(variance + epsilon)
+    return {"kernel": weights[f"{conv}.weight"].transpose(2, 3, 1, 0) * scale, "bias": shift - mean * scale}

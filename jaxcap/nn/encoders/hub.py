@@ -1,0 +1,45 @@
+"""From what `--encoder` names to a file of weights."""
+
+import logging
+from pathlib import Path
+
+from jaxcap.errors import JaxcapError
+
+log = logging.getLogger(__name__)
+
+ALIASES = {
+    **{f"resnet{depth}": f"timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
+    **{name: f"timm/{name}.tv_in1k" for name in ("vgg16", "vgg19", "inception_v3")},
+    "dinov2": "facebook/dinov2-small",
+    "siglip": "google/siglip-base-patch16-224",
+}
+
+
+def find_weights(name: str) -> Path:
+    name = ALIASES.get(name, name)
+    path = Path(name).expanduser()
+    if path.exists():
+        return path / "model.safetensors" if path.is_dir() else path
+    if name.count("/") != 1 or name.startswith((".", "/", "~")) or path.suffix == ".safetensors":
+        raise JaxcapError(
+            f"--encoder: there is no file {name}. Give a safetensors file, a hub name such as "
+            f"{ALIASES['resnet50']}, or one of {', '.join(ALIASES)}, pixels."
+        )
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
+    if isinstance(cached, str):  # asking the hub again could change the weights under a resumed run
+        return Path(cached)
+    log.info(f"Fetching {name} from the Hugging Face hub")
+    verbosity = huggingface_hub.logging.get_verbosity()
+    huggingface_hub.logging.set_verbosity_error()  # it would report each of its retries
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
+    except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise JaxcapError(
+            f"--encoder: cannot fetch {name} from the Hugging Face hub ({cause}).\n"
+            "Check the name and the connection, or pass --encoder=path/to/model.safetensors."
+        ) from error
+    finally:
+        huggingface_hub.logging.set_verbosity(verbosity)

@@ -1,0 +1,54 @@
+"""Starting a model's word embeddings from pretrained vectors."""
+
+import logging
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxcap.config import Config
+from jaxcap.data.digests import content_digests
+from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.data.word_vectors import read_word_vectors
+from jaxcap.errors import JaxcapError
+from jaxcap.nn.linear import Params
+from jaxcap.remote import local_file
+from jaxcap.tokens import RESERVED
+
+log = logging.getLogger(__name__)
+
+
+def digest(config: Config) -> str | None:
+    if not config.word_vectors:
+        return None
+    file = local_file(config.word_vectors)
+    digests, failures = content_digests([file])
+    if failures:
+        raise JaxcapError(f"--word_vectors: {failures[file]}")
+    return digests[file]
+
+
+def with_word_vectors(weights: Params, vocabulary: Vocabulary, place: str) -> Params:
+    """The vectors are scaled, all by one factor, to the size of the random ones that other words keep."""
+    leaves = flatten_dict(weights)
+    paths = [
+        path for path, leaf in leaves.items() if path[-1] == "embedding" and len(leaf) >= len(vocabulary)
+    ]
+    if len(paths) != 1:
+        raise JaxcapError("--word_vectors needs a model with one nn.Embed over the vocabulary.")
+    table = leaves[paths[0]] = np.array(leaves[paths[0]])
+    ids = {
+        word: token
+        for token, word in enumerate(vocabulary.pieces(range(RESERVED, len(vocabulary))), RESERVED)
+    }
+    found = read_word_vectors(local_file(place), ids)
+    if not any(vector.any() for vector in found.values()):
+        raise JaxcapError(f"--word_vectors={place} has a vector for none of the {len(ids):,} words.")
+    vectors = np.stack(list(found.values()))
+    if (width := vectors.shape[1]) != table.shape[1]:
+        raise JaxcapError(
+            f"--word_vectors={place} has vectors of width {width}, and the model's is {table.shape[1]}. "
+            f"Pass --model.embedding_width={width}."
+        )
+    table[[ids[word] for word in found]] = vectors * np.sqrt(np.mean(table**2) / np.mean(vectors**2))
+    log.info(f"Word vectors: found {len(found):,} of the {len(ids):,} words ({len(found) / len(ids):.0%})")
+    return unflatten_dict(leaves)
