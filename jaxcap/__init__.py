@@ -8,37 +8,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxcap import models
-    from jaxcap.config import Config, CrossEntropy, Mixer, SelfCritical
+    from jaxcap.config import Config, CrossEntropy, Mixer, Ranking, SelfCritical
     from jaxcap.errors import JaxcapError
     from jaxcap.metrics.coco_files import score
     from jaxcap.nn.attention import Attention, Memory, masked_mean
-    from jaxcap.nn.cells import LSTMState, lstm, maxout_lstm
+    from jaxcap.nn.cells import LSTMState, gru, lstm, maxout_lstm
     from jaxcap.nn.decoder import Decoder, Readout
     from jaxcap.nn.linear import Linear
     from jaxcap.settings import setting
     from jaxcap.tasks.captioning.prediction import Prediction
-    from jaxcap.tasks.captioning.run import Run, load
-    from jaxcap.tasks.captioning.train import train
+    from jaxcap.tasks.captioning.run import Run
     from jaxcap.tasks.experiments import experiment
+    from jaxcap.tasks.loading import load
+    from jaxcap.tasks.train import train
 
 __all__ = [
     "Attention", "Config", "CrossEntropy", "Decoder", "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer",
-    "Prediction", "Readout", "Run", "SelfCritical", "experiment", "load", "lstm", "masked_mean",
-    "maxout_lstm", "models", "score", "setting", "train",
+    "Prediction", "Ranking", "Readout", "Run", "SelfCritical", "experiment", "gru", "load", "lstm",
+    "masked_mean", "maxout_lstm", "models", "score", "setting", "train",
 ]  # fmt: skip
 
 _HOMES = {
-    "config": ("Config", "CrossEntropy", "Mixer", "SelfCritical"),
+    "config": ("Config", "CrossEntropy", "Mixer", "Ranking", "SelfCritical"),
     "errors": ("JaxcapError",),
     "metrics.coco_files": ("score",),
     "nn.attention": ("Attention", "Memory", "masked_mean"),
-    "nn.cells": ("LSTMState", "lstm", "maxout_lstm"),
+    "nn.cells": ("LSTMState", "gru", "lstm", "maxout_lstm"),
     "nn.decoder": ("Decoder", "Readout"),
     "nn.linear": ("Linear",),
     "settings": ("setting",),
     "tasks.captioning.prediction": ("Prediction",),
-    "tasks.captioning.run": ("Run", "load"),
-    "tasks.captioning.train": ("train",),
+    "tasks.captioning.run": ("Run",),
+    "tasks.loading": ("load",),
+    "tasks.train": ("train",),
     "tasks.experiments": ("experiment",),
 }
 

@@ -57,7 +57,7 @@ class Training:
         least=0,
         below=1,
     )
-    metric: Literal["cider", "bleu4", "rouge_l"] = setting(
+    metric: Literal["cider", "bleu4", "rouge_l", "recall"] = setting(
         "cider", "validation score that picks the best weights"
     )
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
@@ -126,6 +126,8 @@ class Decoding:
                     else "applies to sampling: add"
                 )
                 raise JaxcapError(f"--{flag} {use} --decode.sample.")
+        if self != Decoding() and not any(hasattr(model, "step") for model in models):
+            raise JaxcapError("--decode.* is for captioners, and this model decodes nothing. Leave it out.")
         if self.hard_attention and not any(hasattr(model, "decodes_hard") for model in models):
             raise JaxcapError("--decode.hard_attention is for show_attend_tell_hard. Leave it out.")
 
@@ -174,7 +176,15 @@ class Mixer:
     baseline_rate: float = setting(1e-3, "the rate for the learned baseline", least=0)
 
 
-OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer)}
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """The margin ranking loss, for retrieval."""
+
+    margin: float = setting(1.0, "by how much a true pair should outscore the others", least=0)
+
+
+Rewarded = SelfCritical | Mixer
+OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer, Ranking)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +210,7 @@ class Config:
     precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
     profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
     model: Any
-    objective: CrossEntropy | SelfCritical | Mixer = CrossEntropy()
+    objective: CrossEntropy | SelfCritical | Mixer | Ranking = CrossEntropy()
     columns: Columns = Columns()
     vocabulary: VocabularySettings = VocabularySettings()
     train: Training = Training()
@@ -219,10 +229,18 @@ class Config:
 
     @property
     def pretrains(self) -> bool:
-        return not isinstance(self.objective, CrossEntropy) and self.init_from is None
+        return isinstance(self.objective, Rewarded) and self.init_from is None
+
+    @property
+    def task(self) -> Literal["captioning", "retrieval"]:
+        return "retrieval" if isinstance(self.objective, Ranking) else "captioning"
 
     def check(self) -> None:
         """Refuses settings that contradict each other."""
+        if (self.train.metric == "recall") != (self.task == "retrieval"):
+            raise JaxcapError(f"--train.metric={self.train.metric} is not a score of {self.task}.")
+        if self.task == "retrieval" and self.finetune != FineTuning():
+            raise JaxcapError("--finetune.* is for captioners. Leave it out.")
         self.vocabulary.check()
         self.decode.check([self.model])
         if isinstance(self.objective, SelfCritical):

@@ -4,7 +4,8 @@ import io
 import json
 import logging
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,11 +40,12 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("--output", metavar="FILE", help="also write a .csv, or COCO results as .json")
     parser.add_argument("--attention", metavar="DIR", help="draw where each word looked, into this folder")
     parser.add_argument("--images", metavar="DIR", help="the folder in which to look for the names given")
+    parser.add_argument("--sentences", metavar="FILE", help="for a retrieval run: the sentences, one a line")
+    parser.add_argument("--by_sentence", action="store_true", help="give each sentence's best photograph")
     parser.add_settings(only=DECODING_FLAGS)
     parsed, given = parser.parse(arguments)
 
     from jaxcap.tasks.captioning.outputs import AttentionFolder, OutputFile
-    from jaxcap.tasks.captioning.run import predict_each
 
     inputs = _gather(parsed.inputs, parsed.images)
     trained, *partners = (
@@ -56,7 +58,7 @@ def run(arguments: Sequence[str]) -> int:
     pictures = AttentionFolder(parsed.attention) if parsed.attention else None
 
     failed = []
-    predictions = predict_each(trained, inputs, given, partners, with_attention=bool(pictures))
+    predictions = _predictions(trained, partners, inputs, parsed, given)
     # On a terminal the captions themselves show the progress, and a bar would be drawn over them.
     with console.progress("Captioning", len(inputs), hidden=sys.stdout.isatty()) as advance:
         for prediction in predictions:
@@ -77,6 +79,30 @@ def run(arguments: Sequence[str]) -> int:
     if failed:
         log.warning(f"{len(failed):,} of {len(inputs):,} inputs have no caption: {name_some(failed)}.")
     return int(bool(failed))
+
+
+def _predictions(
+    trained: "jaxcap.Run",
+    partners: "list[jaxcap.Run]",
+    inputs: "list[Input]",
+    parsed: Namespace,
+    given: dict[str, Any],
+) -> "Iterator[Prediction]":
+    from jaxcap.data.tables import read_lines
+    from jaxcap.remote import local_file
+    from jaxcap.tasks.captioning.run import predict_each
+    from jaxcap.tasks.retrieval.run import rank_each
+
+    if trained.config.task == "captioning":
+        if parsed.sentences or parsed.by_sentence:
+            raise JaxcapError("--sentences and --by_sentence are for a run of neuraltalk_alignment.")
+        return predict_each(trained, inputs, given, partners, with_attention=bool(parsed.attention))
+    if partners or (parsed.by_sentence and str(parsed.output).lower().endswith(".json")):
+        raise JaxcapError("A retrieval run takes no --ensemble and, --by_sentence, writes no COCO results.")
+    lines = read_lines(local_file(parsed.sentences)) if parsed.sentences else []
+    return rank_each(
+        trained, inputs, [line.strip() for line in lines if line.strip()], parsed.by_sentence, given
+    )
 
 
 def _gather(sources: Sequence[str], images: str | None) -> "list[Input]":

@@ -6,6 +6,10 @@ from collections.abc import Mapping, Sequence
 _SCORES = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
     "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
+    **{f"image_to_sentence/recall{top}": f"Sentence R@{top}" for top in (1, 5, 10)},
+    "image_to_sentence/median_rank": "Median",
+    **{f"sentence_to_image/recall{top}": f"Image R@{top}" for top in (1, 5, 10)},
+    "sentence_to_image/median_rank": "Median",
 }  # fmt: skip
 
 

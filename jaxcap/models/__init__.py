@@ -1,6 +1,7 @@
 """One short file for each paper. Run folders name these classes, so the names never change."""
 
 from jaxcap.models.adaptive_attention import AdaptiveAttention, SpatialAttention
+from jaxcap.models.alignment import Alignment
 from jaxcap.models.att2in import Att2all, Att2in
 from jaxcap.models.hard_attention import ShowAttendTellHard
 from jaxcap.models.neuraltalk import NeuralTalk
@@ -8,6 +9,6 @@ from jaxcap.models.show_and_tell import FC, ShowAndTell
 from jaxcap.models.show_attend_tell import ShowAttendTell
 
 __all__ = [
-    "FC", "AdaptiveAttention", "Att2all", "Att2in", "NeuralTalk", "ShowAndTell", "ShowAttendTell",
-    "ShowAttendTellHard", "SpatialAttention",
+    "FC", "AdaptiveAttention", "Alignment", "Att2all", "Att2in", "NeuralTalk", "ShowAndTell",
+    "ShowAttendTell", "ShowAttendTellHard", "SpatialAttention",
 ]  # fmt: skip

@@ -28,7 +28,7 @@ class Record(NamedTuple):
     logits: Float[Any, "*time sources sentences vocabulary"]
 
 
-def for_vocabulary(model: Decoder, words: int) -> Decoder:
+def for_vocabulary(model: Any, words: int) -> Any:
     return model.clone(vocabulary_size=-(-words // MATRIX_UNIT) * MATRIX_UNIT)
 
 

@@ -20,6 +20,7 @@ LABELS = {
     "cider": "CIDEr",
     "chrf": "chrF",
     "dangling": "Dangling endings (%)",
+    **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)},
     "scst": "SCST",
     "mixer": "MIXER",
     "cross_entropy": "Cross-entropy",
@@ -47,7 +48,9 @@ def label(key: str) -> str:
     *prefixes, name = key.split("/")
     words = name.replace("_", " ")
     known = LABELS.get(name, words if prefixes else words[:1].upper() + words[1:])
-    return " ".join([*("Validation" if prefix == "val" else prefix for prefix in prefixes), known])
+    return " ".join(
+        [*("Validation" if prefix == "val" else prefix.replace("_", " ") for prefix in prefixes), known]
+    )
 
 
 def plan_charts(log: Sequence[Row]) -> list[Chart]:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from jaxcap import settings
-from jaxcap.config import DATA_FLAGS, Config, CrossEntropy
+from jaxcap.config import DATA_FLAGS, Config, Rewarded
 from jaxcap.errors import JaxcapError
 from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
@@ -18,6 +18,8 @@ def starting_run(config: Config) -> tuple[Path, Config]:
     """The local folder and the config of the run that `--init_from` names."""
     try:
         folder = local_path(str(config.init_from))
+        if (task := saved_config.read_saved(folder).get("task")) != "captioning":
+            raise JaxcapError(f"{folder} is a {task} run, and has no caption decoder.")
         return folder, saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
     except JaxcapError as error:
         raise JaxcapError(f"--init_from: {error}") from error
@@ -26,9 +28,7 @@ def starting_run(config: Config) -> tuple[Path, Config]:
 def inherit(config: Config, start: Config) -> Config:
     """The config with the starting run's settings in place of the experiment's."""
     names = ["vocabulary", "language", "split_seed", "encoder"]
-    is_objective_only = not isinstance(config.objective, CrossEntropy) and not saved_config.model_source(
-        config.model
-    )
+    is_objective_only = isinstance(config.objective, Rewarded) and not saved_config.model_source(config.model)
     if is_objective_only or type(config.model) is type(start.model):
         names.append("model")
     if config.data is None or _same_place(config.data, start.data):

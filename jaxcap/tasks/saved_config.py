@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 
 def to_saved(config: Config) -> dict[str, Any]:
-    saved: dict[str, Any] = {"format_version": FORMAT_VERSION, "task": "captioning", "name": config.name}
+    saved: dict[str, Any] = {"format_version": FORMAT_VERSION, "task": config.task, "name": config.name}
     for field in settings.own_fields(config):
         value = getattr(config, field.name)
         saved[field.name] = settings.values(value) if dataclasses.is_dataclass(value) else value
@@ -80,8 +80,10 @@ def read_saved(folder: Path) -> dict[str, Any]:
 def from_saved(folder: Path, *, trust_code: bool, known_model: Decoder | None = None) -> Config:
     """`known_model` is one that the caller has in hand. If it has the run's code, no file is executed."""
     saved = read_saved(folder)
-    if saved.get("task") != "captioning":
-        raise JaxcapError(f"{folder} is a {saved.get('task')} run, and has no caption decoder.")
+    if saved.get("task") not in ("captioning", "retrieval"):
+        raise JaxcapError(
+            f"{folder} is a {saved.get('task')} run, which this jaxcap cannot open. Upgrade it."
+        )
     try:
         model = _load_model(folder, saved.pop("model"), trust_code, known_model)
         objective = OBJECTIVES[saved["objective"].pop("class")]()

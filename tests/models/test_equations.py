@@ -145,6 +145,7 @@ CASES = {
     "SpatialAttention": (ATTENTION, lu),
     "AdaptiveAttention": (ATTENTION, lu),
 }
+DECODERS = [name for name in models.__all__ if name != "Alignment"]
 
 
 def bound(name, **changes):
@@ -192,7 +193,7 @@ def loss_and_gradient(model):
     return jax.jit(jax.value_and_grad(loss, has_aux=True))(model.params)
 
 
-@pytest.mark.parametrize("name", sorted({*models.__all__, *CASES}))
+@pytest.mark.parametrize("name", sorted({*DECODERS, *CASES}))
 def test_the_loss_and_every_weights_gradient_follow_the_equations(name):
     model = bound(name)
     (loss, count), gradients = loss_and_gradient(model)
@@ -235,7 +236,7 @@ def test_hard_attentions_mean_gradient_is_that_of_exact_enumeration(baseline):
         assert error < 0.03 and abs(np.mean(estimates) - slope) < 4 * error + 1e-4
 
 
-@pytest.mark.parametrize("name", models.__all__)
+@pytest.mark.parametrize("name", DECODERS)
 def test_padded_regions_change_nothing_and_the_attention_is_the_papers(name):
     model = bound(name)
     padded = np.pad(SOURCE, ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
@@ -258,7 +259,7 @@ def test_the_gru_is_pytorchs():
         np.testing.assert_allclose(ours, cell(x, h), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", models.__all__)
+@pytest.mark.parametrize("name", DECODERS)
 def test_stepping_equals_teacher_forcing_under_the_same_dropout(name):
     model = bound(name, dropout=0.4)
 

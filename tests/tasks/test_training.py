@@ -38,7 +38,8 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
 def test_every_experiment_runs_on_generated_data(name, tmp_path):
     jaxcap(f"--exp={name}", "--train.steps=2", f"--workdir={tmp_path}")
     stages = {row["stage"] for row in log_rows(tmp_path)}
-    assert stages == {"cross_entropy", *{name} & {"scst", "mixer"}}
+    expected = {"cross_entropy", *{name} & {"scst", "mixer"}}
+    assert stages == ({"ranking"} if name == "neuraltalk_alignment" else expected)
     assert all(math.isfinite(row.get("loss", 0)) for row in log_rows(tmp_path))
     assert read_json(tmp_path / "results.json").keys() == {"val", "test"}
 

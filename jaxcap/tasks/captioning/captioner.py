@@ -42,6 +42,8 @@ def standardised(
 
 @dataclasses.dataclass(frozen=True)
 class Captioner:
+    """Retrieval uses it too, with a model that decodes nothing."""
+
     model: Decoder
     vocabulary: Vocabulary
     scaling: Scaling
@@ -53,6 +55,9 @@ class Captioner:
 
     def first_weights(self, seed: int, feature_shape: tuple[int, ...]) -> Params:
         model = for_vocabulary(self.model, len(self.vocabulary))
+        if not isinstance(model, Decoder):
+            blanks = jnp.zeros((1, *feature_shape)), jnp.zeros((1, 1), jnp.int32)
+            return jax.jit(model.init)(jax.random.key(seed), *blanks)["params"]
         return jax.jit(lambda key: initial_params(model, key, feature_shape))(jax.random.key(seed))
 
     def readout_shapes(self, feature_shape: tuple[int, ...]) -> Readout:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from jaxcap.config import Config, CrossEntropy, VocabularySettings
+from jaxcap.config import Config, Rewarded, VocabularySettings
 from jaxcap.data.captions import CaptionSet
 from jaxcap.data.own_features import common_shape
 from jaxcap.data.vocabulary import Vocabulary
@@ -178,7 +178,7 @@ def _weights_digest(trained: Trained | None) -> str | None:
 
 
 def _reward_digest(config: Config) -> str | None:
-    terms = () if isinstance(config.objective, CrossEntropy) else parse_reward(config.objective.reward)
+    terms = parse_reward(config.objective.reward) if isinstance(config.objective, Rewarded) else ()
     sources = [read_bytes(term.file) for term in terms if term.file]
     return digest_of(b"".join(sources)) if sources else None
 

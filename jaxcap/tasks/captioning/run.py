@@ -20,10 +20,10 @@ from jaxcap.data.splits import SPLITS, split_named
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_json
 from jaxcap.nn.linear import Params
-from jaxcap.remote import local_path
-from jaxcap.tasks import run_folder, saved_config
+from jaxcap.tasks import run_folder
 from jaxcap.tasks.captioning.captioner import Captioner
 from jaxcap.tasks.captioning.dataset import (
+    Split,
     check_source,
     read_data,
     read_other_data,
@@ -34,10 +34,9 @@ from jaxcap.tasks.captioning.inputs import Input, Source, gather_inputs
 from jaxcap.tasks.captioning.prediction import Prediction, Predictions
 from jaxcap.tasks.captioning.scoring import SplitScorer
 from jaxcap.tasks.captioning.searching import Member, batch_size, caption
-from jaxcap.tasks.captioning.trained import Trained, read_trained
+from jaxcap.tasks.captioning.trained import Trained
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.training.devices import Devices
-from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
 
@@ -120,13 +119,20 @@ class Run:
             )
             for run in runs
         ]
-        return SplitScorer(scored, config.language, decoding, devices).results(members)
+        return self._scorer(scored, decoding, devices).results(members)
+
+    def _scorer(self, split: Split, decoding: Decoding, devices: Devices) -> Any:
+        return SplitScorer(split, self.config.language, decoding, devices)
 
     def _with(self, partners: "Partners") -> "list[Run]":
         """This run, and those that decode together with it."""
+        from jaxcap.tasks.loading import load
+
         listed = [partners] if isinstance(partners, str | os.PathLike | Run) else partners
         runs = [self, *(each if isinstance(each, Run) else load(each) for each in listed)]
         for run in runs:
+            if run.config.task != "captioning":
+                raise JaxcapError(f"--ensemble={run.folder} is a {run.config.task} run, and has no decoder.")
             if run._trained.captioner.vocabulary.to_bytes() != self._trained.captioner.vocabulary.to_bytes():
                 raise JaxcapError(
                     f"--ensemble={run.folder} has another vocabulary than {self.folder}. "
@@ -211,11 +217,3 @@ def predict_each(
                 attention=None if best.attention is None else best.attention.reshape(-1, rows, columns),
                 _photograph=each.photograph if run._trained.encoder.module else None,
             )
-
-
-def load(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Run:
-    """Opens a run folder. `trust_code` lets it execute the copy of a user's model file that the run keeps."""
-    prepare_process()
-    path = local_path(os.fspath(folder)).absolute()
-    config = saved_config.from_saved(path, trust_code=trust_code)
-    return Run(path, config, read_trained(path, config))

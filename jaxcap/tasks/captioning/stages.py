@@ -60,6 +60,7 @@ def build_stages(
     encoder: Encoder | None = None,
 ) -> list[Stage]:
     """`config.decode.max_length` is set by now. `encoder` is for fine-tuning."""
+    assert isinstance(config.objective, Objective)
     train, frozen, plan = config.train, config.finetune.from_epoch, []
     if config.pretrains:
         plan.append(_Part(CrossEntropy(), dataclasses.replace(train, **dataclasses.asdict(config.pretrain))))

@@ -13,6 +13,7 @@ from jaxcap import settings
 from jaxcap.config import OWN_FEATURES, Config
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
+from jaxcap.models import Alignment
 from jaxcap.nn.decoder import Decoder
 from jaxcap.nn.linear import Params
 from jaxcap.tasks import inheritance, saved_config
@@ -20,12 +21,14 @@ from jaxcap.tasks.captioning.dataset import Split, with_features
 from jaxcap.tasks.captioning.inputs import Input
 from jaxcap.tasks.captioning.preparation import prepare
 from jaxcap.tasks.captioning.run import Run, predict_each
-from jaxcap.tasks.captioning.scoring import SplitScorer
 from jaxcap.tasks.captioning.searching import Member
 from jaxcap.tasks.captioning.stages import build_stages
 from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.experiments import default_workdir
 from jaxcap.tasks.image_features import FeatureExtractor
+from jaxcap.tasks.loading import run_of
+from jaxcap.tasks.retrieval.run import rank_each
+from jaxcap.tasks.retrieval.stages import ranking_stage
 from jaxcap.tasks.run_folder import REPORT, RESULTS, RunFolder
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -55,7 +58,7 @@ def train(config: Config) -> Run:
             config.decode, max_length=config.decode.max_length or start.record.max_length
         )
         scorers = {
-            name: SplitScorer(split, config.language, decoding, devices)
+            name: run_of(folder.path, config, start)._scorer(split, decoding, devices)
             for name, split in prepared.splits.items()
             if name != "train" and split.images
         }
@@ -67,13 +70,11 @@ def train(config: Config) -> Run:
         def validate(weights: Params) -> dict[str, float]:
             return _judged(scorers["val"].validate, scorers["val"].split, start, weights)
 
-        stages = build_stages(
-            dataclasses.replace(config, decode=decoding),
-            start.captioner,
-            prepared.training_set,
-            validate if "val" in scorers else None,
-            start.encoder,
-        )
+        parts = start.captioner, prepared.training_set, validate if "val" in scorers else None
+        if config.task == "retrieval":
+            stages = [ranking_stage(config, *parts)]
+        else:
+            stages = build_stages(dataclasses.replace(config, decode=decoding), *parts, start.encoder)
 
         loop = Loop(folder.path, devices, on_commit=folder.publish, profile=config.profile)
         is_done = all(loop.is_closed(index, stage) for index, stage in enumerate(stages))
@@ -85,7 +86,7 @@ def train(config: Config) -> Run:
             hosts.decide(lambda: _reopen(folder, config))
         loop.seconds["preparation"] = time.perf_counter() - began
         weights = loop.run(stages, start.weights)
-        run = Run(folder.path, config, start.with_weights(weights))
+        run = run_of(folder.path, config, start.with_weights(weights))
 
         if not hosts.decide((folder.path / RESULTS).exists):
             with loop.timed("scoring"):
@@ -116,8 +117,9 @@ def _settled(config: Config) -> Config:
     """The config checked as flags would be, with paths that hold from any working folder."""
     if not isinstance(config, Config):
         raise JaxcapError("jaxcap.train takes a config, such as jaxcap.experiment('show_attend_tell').")
-    if not isinstance(config.model, Decoder):
-        raise JaxcapError(f"The model of {config.name} must be an instance of a subclass of jaxcap.Decoder.")
+    if not isinstance(config.model, Alignment if config.task == "retrieval" else Decoder):
+        kind = "jaxcap.models.Alignment" if config.task == "retrieval" else "a subclass of jaxcap.Decoder"
+        raise JaxcapError(f"With its objective, the model of {config.name} must be an instance of {kind}.")
     config = settings.override(config, settings.values(config))
     config.check()
     places = {name: _absolute(place) for name in _PLACES if (place := getattr(config, name))}
@@ -163,9 +165,12 @@ def _finish(run: Run, folder: RunFolder, results: dict[str, dict[str, float]], s
     images = [
         shown.images[index] for index in np.unique(np.linspace(0, len(shown) - 1, _EXAMPLES).astype(int))
     ]
-    predictions = predict_each(
-        run, [Input(image.name, image.path) for image in images], {}, with_attention=True
-    )
+    inputs = [Input(image.name, image.path) for image in images]
+    if run.config.task == "retrieval":
+        sentences = [text for image in shown.images for text in image.captions]
+        predictions = rank_each(run, inputs, sentences, False, {})
+    else:
+        predictions = predict_each(run, inputs, {}, with_attention=True)
     examples = [
         Example(
             image.name,

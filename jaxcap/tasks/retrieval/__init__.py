@@ -1,0 +1,1 @@
+"""Finding sentences for images, and images for sentences."""
