@@ -3,8 +3,8 @@
 With --init_from it takes that run's model. Without, it trains Att2in by cross-entropy first.
 
 Departures from the paper: the reward is CIDEr-D, as in Rennie et al.'s comparison, not BLEU; the sampled
-words are counted from each caption's own end, not from a fixed length; Adam, with a running mean of the
-weights.
+words are counted from each caption's own end, not from a fixed length; a stage lasts a fifth of an epoch;
+the temperature is 0.3, not 1; and Adam, with a running mean of the weights.
 """
 
 from jaxcap import Config, Mixer
@@ -12,9 +12,10 @@ from jaxcap.models import Att2in
 
 
 def experiment() -> Config:
-    return Config(model=Att2in(), objective=Mixer()).replace(
+    objective = Mixer(temperature=0.3, epochs_per_stage=0.2, baseline_rate=1e-2)
+    return Config(model=Att2in(), objective=objective).replace(
         {
-            "train": {"epochs": 10, "learning_rate": 1e-4, "average": 0.99, "patience": 0},
+            "train": {"epochs": 2, "learning_rate": 1e-4, "warmup_steps": 20, "average": 0.99, "patience": 0},
             "decode.beam_size": 1,
         }
     )

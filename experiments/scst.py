@@ -2,7 +2,8 @@
 
 With --init_from it takes that run's model. Without, it trains Att2in by cross-entropy first.
 
-Departures from the paper: five samples for each image, not one, and a running mean of the weights.
+Departures from the paper: five samples for each image, each judged against the mean of the others (the paper
+has --objective.baseline=greedy); a temperature of 0.3, not 1; and a running mean of the weights.
 """
 
 from jaxcap import Config, SelfCritical
@@ -10,8 +11,11 @@ from jaxcap.models import Att2in
 
 
 def experiment() -> Config:
-    return Config(model=Att2in(), objective=SelfCritical()).replace(
-        {"train": {"epochs": 10, "learning_rate": 1e-4, "average": 0.99}, "decode.beam_size": 1}
+    return Config(model=Att2in(), objective=SelfCritical(baseline="others", temperature=0.3)).replace(
+        {
+            "train": {"epochs": 2, "learning_rate": 1e-4, "warmup_steps": 20, "average": 0.99},
+            "decode.beam_size": 1,
+        }
     )
 
 

@@ -148,6 +148,7 @@ class CrossEntropy:
     sampling_epochs: float = setting(5.0, "epochs over which that chance rises from zero", least=0)
 
 
+_TEMPERATURE = "divides the logits, for the samples and their gradient"
 _REWARD = "cider, bleu4, rouge_l, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
 
 
@@ -157,6 +158,7 @@ class SelfCritical:
 
     reward: str = setting("cider", _REWARD)
     samples: int = setting(5, "sentences drawn for each image", least=1, below=1025)
+    temperature: float = setting(1.0, _TEMPERATURE, least=0.01)
     baseline: Literal["greedy", "others"] = setting(
         "greedy", "the greedy sentence's reward, or the mean of the image's other samples"
     )
@@ -171,6 +173,7 @@ class Mixer:
     """MIXER (Ranzato et al. 2016)."""
 
     reward: str = setting("cider", _REWARD)
+    temperature: float = setting(1.0, _TEMPERATURE, least=0.01)
     words_per_stage: int = setting(3, "tokens that each stage hands from the teacher to the model", least=1)
     epochs_per_stage: float = setting(1.0, "epochs in each stage of the curriculum", least=0.001)
     baseline_rate: float = setting(1e-3, "the rate for the learned baseline", least=0)

@@ -27,6 +27,7 @@ def weighted_cross_entropy(
     weights: Float[Array, "*positions"],
     smoothing: float = 0,
     known: Float[Array, "*positions vocabulary"] | None = None,
+    temperatures: Float[Array, "*positions"] | None = None,
 ) -> tuple[Float[Array, ""], Float[Array, "*positions"]]:
     """`-sum(weights * log p(targets))`, and its terms. Neither they nor `weights` have a gradient.
 
@@ -43,19 +44,20 @@ def weighted_cross_entropy(
 
     # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
     def forward(
-        features: Array, params: Any, targets: Array, weights: Array, known: Any
+        features: Array, params: Any, targets: Array, weights: Array, known: Any, temperatures: Any
     ) -> tuple[tuple[Array, Array], Any]:
         smallest = (jnp.count_nonzero(weights) > jnp.array(sizes)).sum()
-        return lax.switch(smallest, branches, features, params, targets, weights, known)
+        return lax.switch(smallest, branches, features, params, targets, weights, known, temperatures)
 
     def backward(gradients: Any, cotangents: tuple[Array, Array]) -> tuple:
-        return *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients), None, None, None
+        return *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients), None, None, None, None
 
     loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     loss.defvjp(forward, backward)
     weights = lax.stop_gradient(weights.ravel().astype(jnp.float32))
     known = None if known is None else known.reshape(targets.size, -1)
-    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known)
+    temperatures = None if temperatures is None else temperatures.ravel()
+    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known, temperatures)
     return total, lax.stop_gradient(terms.reshape(targets.shape))
 
 
@@ -77,6 +79,7 @@ def _packed_loss(
     targets: Int[Array, " positions"],
     weights: Float[Array, " positions"],
     known: Float[Array, "positions vocabulary"] | None,
+    temperatures: Float[Array, " positions"] | None,
 ) -> tuple[tuple[Float[Array, ""], Float[Array, " positions"]], Any]:
     """The loss and its terms, and its gradients for `features` and `params`."""
     (rows,) = jnp.nonzero(weights, size=size, fill_value=len(weights))
@@ -85,7 +88,8 @@ def _packed_loss(
         return array.at[rows].get(mode="fill", fill_value=0)
 
     logits, pull_back = jax.vjp(lambda features, params: project(packed(features), *params), features, params)
-    logits = logits if known is None else packed(known)
+    sharpness = 1 if temperatures is None else 1 / temperatures.at[rows].get(mode="clip")[:, None]
+    logits = sharpness * (logits if known is None else packed(known))
     targets, weights = packed(targets)[:, None], packed(weights)[:, None]
     normaliser = jax.nn.logsumexp(logits, -1, keepdims=True)
     wanted = (1 - smoothing) * (jnp.arange(logits.shape[-1]) == targets)
@@ -97,4 +101,4 @@ def _packed_loss(
         expected += (spread * logits).sum(-1, keepdims=True)
     terms = (weights * (normaliser - expected))[:, 0]
     unpacked = jnp.zeros(len(features)).at[rows].set(terms, mode="drop")
-    return (terms.sum(), unpacked), pull_back(weights * (jnp.exp(logits - normaliser) - wanted))
+    return (terms.sum(), unpacked), pull_back(sharpness * weights * (jnp.exp(logits - normaliser) - wanted))

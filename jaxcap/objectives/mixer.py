@@ -39,7 +39,9 @@ def mixer(
     seeds = noise.for_sentences(seeds, targets.shape[-1])
     lengths = (targets != PAD).sum(0)
     taught = jnp.arange(len(targets))[:, None, None] < lengths - sampled_tokens(settings, epoch)
-    trials = run_trials(model, memory, state, seeds, forced(targets, taught, sampled(seeds)), judge)
+    trials = run_trials(
+        model, memory, state, seeds, forced(targets, taught, sampled(seeds, settings.temperature)), judge
+    )
     features = model.teacher_force(memory, state, trials.samples, seeds, trials.record).features
 
     counted = lengths > 0
@@ -49,8 +51,9 @@ def mixer(
     expected = (inputs * baseline["slope"]).sum(-1) + baseline["intercept"]
     surprise = jnp.where(chosen, trials.rewards - expected, 0)
     weights = jnp.where(taught, 1, surprise)
+    temperatures = jnp.where(taught, 1, settings.temperature)
     loss, _ = weighted_cross_entropy(
-        model.logits, features, trials.samples, weights, known=trials.record.logits
+        model.logits, features, trials.samples, weights, 0, trials.record.logits, temperatures
     )
     error = (surprise**2).sum()
     return {

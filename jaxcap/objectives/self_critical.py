@@ -22,7 +22,7 @@ def self_critical(
     """A loss whose mean gradient is minus that of a sample's expected reward."""
     memory, state = model.encode(source)  # without dropout, since the greedy sentence shares it
     seeds = noise.for_sentences(seeds, settings.samples)
-    trials = run_trials(model, memory, state, seeds, sampled(seeds), judge)
+    trials = run_trials(model, memory, state, seeds, sampled(seeds, settings.temperature), judge)
     if settings.baseline == "greedy":
         baseline = trials.greedy_reward[:, None]
     else:
@@ -31,7 +31,8 @@ def self_critical(
     weights = jnp.where(counted & (trials.samples != PAD), trials.rewards - baseline, 0)
     # The same seeds drop the same units, so this is the distribution that was sampled.
     features = model.teacher_force(memory, state, trials.samples, seeds, trials.record).features
+    temperatures = jnp.full(weights.shape, settings.temperature)
     loss, _ = weighted_cross_entropy(
-        model.logits, features, trials.samples, weights, known=trials.record.logits
+        model.logits, features, trials.samples, weights, 0, trials.record.logits, temperatures
     )
     return {"loss": (loss, counted.sum()), **describe(trials, judge, counted)}

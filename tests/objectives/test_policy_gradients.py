@@ -47,11 +47,11 @@ def seeds(count, key=0):
     return noise.draw_seeds(jax.random.key(key), jnp.arange(count))
 
 
-def log_probabilities(model, sentences, seeds=None):
+def log_probabilities(model, sentences, seeds=None, temperature=1):
     """Of each token, with 0 for padding."""
     tokens = jnp.asarray(sentences).T[:, None]
     features = model.teacher_force(*model.encode(SOURCE), tokens, seeds).features
-    every = jax.nn.log_softmax(model.logits(features.reshape(tokens.size, -1)))
+    every = jax.nn.log_softmax(model.logits(features.reshape(tokens.size, -1)) / temperature)
     chosen = every[jnp.arange(tokens.size), tokens.ravel()].reshape(tokens.shape)
     return jnp.where(tokens == PAD, 0, chosen)[:, 0].T
 
@@ -71,12 +71,14 @@ def assert_close(estimate, exact):
     assert np.linalg.norm(estimate - exact) < 0.04 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("baseline", ["greedy", "others"])
-def test_the_mean_gradient_of_scst_equals_exact_enumeration(baseline):
+@pytest.mark.parametrize(("baseline", "temperature"), [("greedy", 1), ("others", 0.5)])
+def test_the_mean_gradient_of_scst_equals_exact_enumeration(baseline, temperature):
     model, rewards = tiny(), jax.jit(REWARD.__call__)(EVERY_SENTENCE, REFERENCES[0])
     assert jnp.exp(log_probabilities(model, EVERY_SENTENCE).sum(1)).sum() == pytest.approx(1, abs=1e-5)
-    exact = gradient(lambda m: -jnp.exp(log_probabilities(m, EVERY_SENTENCE).sum(1)) @ rewards, model)
-    settings, copies = SelfCritical(samples=4, baseline=baseline), 12_000
+    exact = gradient(
+        lambda m: -jnp.exp(log_probabilities(m, EVERY_SENTENCE, None, temperature).sum(1)) @ rewards, model
+    )
+    settings, copies = SelfCritical(samples=4, baseline=baseline, temperature=temperature), 12_000
     source = SOURCE.repeat(copies, 0)
     estimate = gradient(
         lambda m: mean_loss(self_critical(settings, m, source, judge(copies), seeds(copies))), model
