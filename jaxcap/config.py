@@ -253,7 +253,11 @@ class Config:
             raise JaxcapError(
                 "--word_vectors starts a new model of whole words: no --init_from, no subwords."
             )
-        if not self.train.steps and (self.finetune.from_epoch or 0) >= self.train.epochs:
+        if self.train.steps and self.finetune.from_epoch:
+            raise JaxcapError(
+                "--finetune.from_epoch above 0 counts epochs. Use --train.epochs, not --train.steps."
+            )
+        if (self.finetune.from_epoch or 0) >= self.train.epochs:
             raise JaxcapError(f"--finetune.from_epoch must be below --train.epochs={self.train.epochs}.")
 
     def check_data(self) -> None:

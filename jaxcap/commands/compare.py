@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from jaxcap.commands.flags import Parser
 from jaxcap.commands.tables import print_score_rows
+from jaxcap.config import Decoding
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_json
 
@@ -35,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
         results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
         data.add(read_json(folder / run_folder.RECORD)["digests"]["data"])
         languages.add(saved["language"])
-        decodings.add(frozenset(saved["decode"].items()))
+        decodings.add(frozenset((vars(Decoding()) | saved["decode"]).items()))
     if not any(results.values()):
         raise JaxcapError(f"None of these runs has {parsed.split or 'any'} scores.")
     if len(data) > 1:

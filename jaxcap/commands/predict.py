@@ -99,7 +99,7 @@ def _predictions(
         return predict_each(trained, inputs, given, partners, with_attention=bool(parsed.attention))
     if partners or (parsed.by_sentence and str(parsed.output).lower().endswith(".json")):
         raise JaxcapError("A retrieval run takes no --ensemble and, --by_sentence, writes no COCO results.")
-    lines = read_lines(local_file(parsed.sentences)) if parsed.sentences else []
+    lines = read_lines(local_file(parsed.sentences), only_utf8=True) if parsed.sentences else []
     return rank_each(
         trained, inputs, [line.strip() for line in lines if line.strip()], parsed.by_sentence, given
     )

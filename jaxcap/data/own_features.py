@@ -106,7 +106,9 @@ def _opened(file: Path) -> Iterator[IO[bytes]]:
         keys = {name.removesuffix(".npy"): name for name in archive.namelist()}
         usual = [key for key in keys if len(keys) == 1 or key.lower() in _USUAL_KEYS]
         if len(usual) != 1:
-            raise JaxcapError(f"{file} holds {name_some(list(keys))}. Name one image's features 'features'.")
+            raise JaxcapError(
+                f"{file} holds {name_some(list(keys))}. Give one image's array alone, or name it 'features'."
+            )
         yield stack.enter_context(archive.open(keys[usual[0]]))
 
 

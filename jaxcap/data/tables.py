@@ -66,7 +66,7 @@ def content_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None, *, only_utf8: bool = False) -> Iterator[str]:
     """The lines of a plain or gzipped text file. Only CR and LF end a line: U+0085 and its kind are text."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -79,10 +79,8 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
                     )
                 yield line.removeprefix("\ufeff")  # Files joined end to end have a BOM in the middle too.
     except UnicodeError:
-        raise JaxcapError(
-            f"{path} is not {encoding or 'UTF-8'} text. "
-            "Save it as UTF-8, or name its encoding, as in --encoding=cp1252 or --encoding=utf-16."
-        ) from None
+        flag = "" if only_utf8 else ", or name its encoding, as in --encoding=cp1252 or --encoding=utf-16"
+        raise JaxcapError(f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8{flag}.") from None
     except LookupError:
         raise JaxcapError(f"--encoding={encoding} is not a text encoding; try cp1252 or utf-16.") from None
     except (OSError, EOFError, zlib.error) as error:

@@ -19,7 +19,7 @@ def read_word_vectors(file: Path, words: Collection[str]) -> dict[str, Float[np.
     if file.suffix.lower() in (".bin", ".zip", ".npy", ".pt") or file.name.lower().endswith(".bin.gz"):
         raise JaxcapError(f"--word_vectors={file} is not text. Give a .txt or .vec file, plain or gzipped.")
     # A word may hold any other kind of space, so only these two divide a line.
-    lines = enumerate((line.replace("\t", " ").strip(" \n") for line in read_lines(file)), 1)
+    lines = enumerate((line.replace("\t", " ").strip(" \n") for line in read_lines(file, only_utf8=True)), 1)
     rows: Iterator[tuple[int, str]] = ((number, line) for number, line in lines if line)
     first = next(rows, (1, ""))
     fields = _fields(first[1])

@@ -117,6 +117,11 @@ def _refuse_ignored(config: Config, given: Mapping[str, Any]) -> None:
         raise JaxcapError("--objective.sampling_epochs needs --objective.scheduled_sampling above 0.")
     if "finetune.learning_rate" in given and config.finetune.from_epoch is None:
         raise JaxcapError("--finetune.learning_rate needs --finetune.from_epoch.")
+    rates = {"train.learning_rate", *["pretrain.learning_rate"] * config.pretrains}
+    if given.get("train.optimizer") == "sgd" and (missing := sorted(rates - given.keys())):
+        raise JaxcapError(
+            f"--train.optimizer=sgd needs a far higher rate than Adam. Add one, as in --{missing[0]}=1."
+        )
     if "encoder" in given and config.features:
         raise JaxcapError("--features takes the place of the encoder. Leave out --encoder.")
     config.decode.check_given(given)

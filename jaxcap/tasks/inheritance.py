@@ -18,8 +18,9 @@ def starting_run(config: Config) -> tuple[Path, Config]:
     """The local folder and the config of the run that `--init_from` names."""
     try:
         folder = local_path(str(config.init_from))
-        if (task := saved_config.read_saved(folder).get("task")) != "captioning":
-            raise JaxcapError(f"{folder} is a {task} run, and has no caption decoder.")
+        if (task := saved_config.read_saved(folder).get("task")) != config.task:
+            lacking = "alignment model" if config.task == "retrieval" else "caption decoder"
+            raise JaxcapError(f"{folder} is a {task} run, and has no {lacking}.")
         return folder, saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
     except JaxcapError as error:
         raise JaxcapError(f"--init_from: {error}") from error

@@ -24,6 +24,8 @@ from tests.support import assert_same_run, finish, jaxcap, refusal, start, tiny
         (["--exp=att2in", "--data=absent"], "absent"),
         (["--exp=scst", "--objective.reward=cidre"], "cidre"),
         (["--exp=show_attend_tel"], "Did you mean show_attend_tell?"),
+        (["--exp=fc", "--train.optimizer=sgd"], "--train.learning_rate"),
+        (["--exp=fc", "--train.steps=5", "--finetune.from_epoch=1"], "counts epochs"),
         (["train"], "Give --exp"),
         (["predcit"], "Did you mean predict?"),
         (["predict", "absent", "a.jpg"], "no such folder"),
@@ -86,7 +88,7 @@ def test_a_full_disk_is_called_one(photos, tmp_path, monkeypatch):
 
 
 def test_list_and_compare(trained, tmp_path):
-    assert "show_attend_tell  Show, Attend and Tell" in jaxcap("list").out
+    assert "show_attend_tell Show, Attend and Tell" in " ".join(jaxcap("list").out.split())
     unfinished = shutil.copytree(trained, tmp_path / "unfinished")
     (unfinished / "results.json").unlink()
     results = json.loads((trained / "results.json").read_text())

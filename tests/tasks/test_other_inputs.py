@@ -20,7 +20,7 @@ def regions_of(number):
     return np.eye(12)[number % 3] + np.random.default_rng(number).normal(0, 0.1, (1 + number % 4, 12))
 
 
-def test_own_features_train_and_predict_without_photographs(photos, tmp_path):
+def test_own_features_train_and_predict_without_photographs(photos, trained, tmp_path):
     table = shutil.copy(photos / "captions.csv", tmp_path)
     arrays = {f"{number:012}.jpg": regions_of(number) for number in range(40)}
     flags = tiny(table, tmp_path / "run", {"encoder": None, "features": tmp_path / "all.npz"})
@@ -34,6 +34,9 @@ def test_own_features_train_and_predict_without_photographs(photos, tmp_path):
 
     run = api.load(tmp_path / "run")
     assert run.evaluate("val")["cider"] == run.results["val"]["cider"]
+    assert "--features" in refusal("evaluate", run.folder, f"--data={table}")
+    assert "same --features" in refusal("evaluate", run.folder, f"--ensemble={trained}")
+    assert "made with --features" in refusal(*tiny(photos, run.folder))
     (tmp_path / "new").mkdir()
     for number in (60, 61, 62):
         np.save(tmp_path / f"new/{number}.npy", regions_of(number))

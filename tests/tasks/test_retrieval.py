@@ -90,6 +90,11 @@ def test_it_picks_sentences_and_photographs(run, photos, tmp_path):
     assert json.loads(jaxcap("evaluate", run, "--json").out) == read_json(run / "results.json")["test"]
 
 
+def test_it_goes_on_from_another_retrieval_run(run, photos, tmp_path):
+    jaxcap(*tiny(photos, tmp_path, CHANGES | {"init_from": run, "train.learning_rate": 0, "train.steps": 1}))
+    assert read_json(tmp_path / "results.json") == read_json(run / "results.json")
+
+
 def test_what_needs_a_decoder_is_refused(run, trained, photos, tmp_path):
     assert "--sentences" in refusal("predict", run, photos)
     assert "no caption decoder" in refusal("--exp=scst", f"--init_from={run}", f"--workdir={tmp_path}")

@@ -8,6 +8,9 @@ import pytest
 import jaxcap as api
 from tests.support import finish, jaxcap, log_rows, read_json, start, tiny, wait_for_line
 
+# Adam at a high rate blows a difference in rounding up to a visible one within twenty steps.
+STEADY = {"train.optimizer": "sgd", "train.learning_rate": 0.3}
+
 
 def assert_same_figures(ours, theirs):
     for row, expected in zip(log_rows(ours), log_rows(theirs), strict=True):
@@ -18,7 +21,8 @@ def assert_same_figures(ours, theirs):
 
 def test_four_devices_give_one_devices_losses_and_scores(photos, tmp_path):
     """Both stages, with dropout; 11 validation images leave the last batch short."""
-    changes = {"exp": "scst", "decode.length_penalty": None, "train.steps": 10}
+    changes = {"exp": "scst", "decode.length_penalty": None, "train.steps": 10} | STEADY
+    changes["pretrain.learning_rate"] = 0.3
     jaxcap(*tiny(photos, tmp_path / "one", changes))
     assert "4 x cpu" in finish(start(*tiny(photos, "four", changes), devices=4, cwd=tmp_path)).err
     assert_same_figures(tmp_path / "four", tmp_path / "one")
@@ -45,8 +49,10 @@ def two_hosts(*arguments, env=()):
     ]
 
 
-def test_two_hosts_survive_a_kill_and_their_run_loads_in_one(photos, trained, tmp_path):
-    flags = tiny(photos, tmp_path / "run", {"train.checkpoint_every": 1})
+def test_two_hosts_survive_a_kill_and_their_run_loads_in_one(photos, tmp_path):
+    trained = tmp_path / "one"
+    jaxcap(*tiny(photos, trained, STEADY))
+    flags = tiny(photos, tmp_path / "run", STEADY | {"train.checkpoint_every": 1})
     env = {"JAXCAP_CACHE": str(tmp_path / "cache")}
     hosts = two_hosts(*flags, env=env)
     try:

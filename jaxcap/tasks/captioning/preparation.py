@@ -154,6 +154,8 @@ def _encoder(
                 f"{parent[0].encoder}. Leave the flag out: it is inherited."
             )
         return parent[1].encoder
+    if saved and bool(saved.get("features")) != bool(config.features):
+        raise folder.refusal("--features" if saved.get("features") else "photographs, not --features")
     if config.features and not saved:
         return own_features(*common_shape([image.path for own in captions.splits.values() for image in own]))
     is_kept = saved and saved["encoder"] == config.encoder and (folder.path / ENCODER).exists()

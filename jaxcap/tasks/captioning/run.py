@@ -83,6 +83,8 @@ class Run:
         record, devices, given = self._trained.record, Devices(), settings.dotted(overrides)
         runs = self._with(ensemble)
         config, decoding = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
+        if "data" in given and "features" not in given:  # other images may have the same names
+            config = config.replace({"features": None})
         check_source(config, self._trained.encoder)
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
@@ -138,9 +140,11 @@ class Run:
                     f"--ensemble={run.folder} has another vocabulary than {self.folder}. "
                     "Train the members on the same captions, with the same --vocabulary flags."
                 )
-            if (run._trained.encoder.module is None) != (self._trained.encoder.module is None):
+            own_features = run.config.features or self.config.features
+            if own_features and run._trained.record.splits != self._trained.record.splits:
                 raise JaxcapError(
-                    f"--ensemble={run.folder}: a run on --features cannot join one on photographs."
+                    f"--ensemble={run.folder} was not trained on the same --features as {self.folder}. "
+                    "Every member reads the same files."
                 )
         return runs
 

@@ -70,9 +70,10 @@ def rank_each(
     config: Config = run.config.replace(given)
     results = list(run._extractor.extract([each.photograph for each in inputs]))
     features = run._extractor.stacked(results, len(inputs))
+    errors = {row: str(result) for row, result in enumerate(results) if isinstance(result, JaxcapError)}
+    del results
     member = Member(run._captioner(config), run._local_weights, features.__getitem__)
     table = score_table(member, len(inputs), sentences, Devices(jax.local_devices()))
-    errors = {row: str(result) for row, result in enumerate(results) if isinstance(result, JaxcapError)}
     table[list(errors)] = -np.inf
 
     def prediction(query: int) -> Prediction:

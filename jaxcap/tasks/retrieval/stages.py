@@ -61,4 +61,5 @@ def ranking_stage(
         batches=batches.between,
         largest_batch=batches.largest,
         validate=validate,
+        guards_start=bool(config.init_from),
     )
