@@ -34,7 +34,8 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "images h w c"]) -> Float[Array, "images h2 w2 channels"]:
         sides = (self.size, self.size) if isinstance(self.size, int) else self.size
-        kernel = self.param("kernel", nn.initializers.he_normal(), (*sides, x.shape[-1], self.channels))
+        # Weights are always loaded, and Flax would trace a random initialiser at every use.
+        kernel = self.param("kernel", nn.initializers.zeros, (*sides, x.shape[-1], self.channels))
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         if self.size == 1:  # on a CPU a plain product is about 1.4 times as fast as the convolution
             return x[:, :: self.stride, :: self.stride] @ kernel[0, 0] + bias
