@@ -21,7 +21,9 @@ def read_word_vectors(file: Path, words: Collection[str]) -> dict[str, Float[np.
     # A word may hold any other kind of space, so only these two divide a line.
     lines = enumerate((line.replace("\t", " ").strip(" \n") for line in read_lines(file, only_utf8=True)), 1)
     rows: Iterator[tuple[int, str]] = ((number, line) for number, line in lines if line)
-    first = next(rows, (1, ""))
+    first = next(rows, None)
+    if first is None:
+        raise JaxcapError(f"--word_vectors={file} is empty.")
     fields = _fields(first[1])
     if len(fields) == 2 and all(field.isdecimal() for field in fields):
         width = int(fields[1])

@@ -74,7 +74,8 @@ def _product_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array
 
 def _product_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, matrix = saved
-    return multiply(cotangent, transposed(matrix)), matrix_gradient(x, cotangent)
+    # If the matrix came from a transpose, XLA would fold that into this product, which a CPU then cannot run.
+    return multiply(cotangent, transposed(matrix)), _row_by_row(matrix_gradient(x, cotangent))
 
 
 product.defvjp(_product_forward, _product_backward)

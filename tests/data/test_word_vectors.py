@@ -37,3 +37,9 @@ def test_a_bad_line_is_named(tmp_path, line):
     (tmp_path / "a.txt").write_text(f"the 1 2\n{line}\n")
     with pytest.raises(JaxcapError, match="line 2: expected a word and 2 numbers"):
         read_word_vectors(tmp_path / "a.txt", WORDS)
+
+
+def test_an_empty_file_is_called_one(tmp_path):
+    (tmp_path / "a.txt").write_text("\n")
+    with pytest.raises(JaxcapError, match="is empty"):
+        read_word_vectors(tmp_path / "a.txt", WORDS)

@@ -36,7 +36,7 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
 
 @pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {"show_attend_tell"}))
 def test_every_experiment_runs_on_generated_data(name, tmp_path):
-    jaxcap(f"--exp={name}", "--train.steps=2", f"--workdir={tmp_path}")
+    jaxcap(f"--exp={name}", "--train.steps=2", "--precision=auto", f"--workdir={tmp_path}")
     stages = {row["stage"] for row in log_rows(tmp_path)}
     expected = {"cross_entropy", *{name} & {"scst", "mixer"}}
     assert stages == ({"ranking"} if name == "neuraltalk_alignment" else expected)
