@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-import jaxcap
-from jaxcap.commands.flags import Parser
+from jaxcap.commands.flags import Parser, load_runs
 from jaxcap.commands.tables import print_scores
 from jaxcap.config import DATA_FLAGS, DECODING_FLAGS
 
@@ -21,9 +20,7 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_json("print one flat object")
     parser.add_settings(only=DATA_FLAGS + DECODING_FLAGS)
     parsed, given = parser.parse(arguments)
-    first, *others = (
-        jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)
-    )
+    first, *others = load_runs(parsed)
     scores = first.evaluate(parsed.split, ensemble=others, **given)
     print_scores(parsed.split or "", scores, as_json=parsed.json)
     return 0

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
+import jaxcap
 from jaxcap import settings
 from jaxcap.config import Config
 from jaxcap.errors import JaxcapError
@@ -76,3 +77,8 @@ class Parser(argparse.ArgumentParser):
             self.parse_intermixed_args(arguments) if end == len(arguments) else self.parse_args(arguments)
         )
         return parsed, {name: value for name, value in vars(parsed).items() if name in self._settings}
+
+
+def load_runs(parsed: argparse.Namespace) -> "list[jaxcap.Run]":
+    """What `Parser.add_run`'s arguments name: the run, and then the rest of its ensemble."""
+    return [jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)]

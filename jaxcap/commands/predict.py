@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import jaxcap
 from jaxcap import console
-from jaxcap.commands.flags import Parser
+from jaxcap.commands.flags import Parser, load_runs
 from jaxcap.config import DECODING_FLAGS
 from jaxcap.errors import JaxcapError, name_some
 
@@ -48,9 +48,7 @@ def run(arguments: Sequence[str]) -> int:
     from jaxcap.tasks.captioning.outputs import AttentionFolder, OutputFile
 
     inputs = _gather(parsed.inputs, parsed.images)
-    trained, *partners = (
-        jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)
-    )
+    trained, *partners = load_runs(parsed)
     output = None
     if parsed.output:
         n_best = trained.config.replace(given).decode.n_best
@@ -115,7 +113,7 @@ def _gather(sources: Sequence[str], images: str | None) -> "list[Input]":
     return [
         each
         for source in sources
-        for each in (_standard_input(folder) if source == "-" else gather_inputs([source], folder))
+        for each in (_standard_input(folder) if source == "-" else gather_inputs(source, folder))
     ]
 
 

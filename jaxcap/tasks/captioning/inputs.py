@@ -23,10 +23,10 @@ class Input(NamedTuple):
     image_id: int | None = None
 
 
-def gather_inputs(sources: Iterable[Source], images: Path | None = None) -> list[Input]:
+def gather_inputs(sources: Source | Iterable[Source], images: Path | None = None) -> list[Input]:
     """`images` is where to look first for a name, whether given, in a list or in an image_info file."""
     inputs: list[Input] = []
-    for source in sources:
+    for source in [sources] if isinstance(sources, str | os.PathLike | PIL.Image.Image) else sources:
         if isinstance(source, PIL.Image.Image):
             inputs.append(Input(str(getattr(source, "filename", "") or f"image {len(inputs) + 1}"), source))
             continue

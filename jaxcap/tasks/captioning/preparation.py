@@ -209,13 +209,15 @@ def _measure_scaling(train: Split) -> dict[str, np.ndarray]:
 
 
 def _first_weights(captioner: Captioner, config: Config, data: TrainingSet) -> Any:
-    if not saved_config.model_source(config.model):
-        return jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
+    is_users = bool(saved_config.model_source(config.model))
     try:
         weights = jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
-        captioner.readout_shapes(data.feature_shape)  # some faults, such as nn.Dropout, show only in use
+        if is_users:  # some faults, such as nn.Dropout, show only in use
+            captioner.readout_shapes(data.feature_shape)
         return weights
     except Exception as error:
+        if not is_users:
+            raise
         raise fault_in(Path(str(sys.modules[type(config.model).__module__].__file__)), error) from error
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import PIL.Image
 
 from jaxcap import settings
 from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, Decoding
@@ -65,9 +64,8 @@ class Run:
         overrides are `decode` and `precision`, as in `decode={"beam_size": 5}`. `ensemble` holds further
         runs, or their folders, whose probabilities are averaged with this one's.
         """
-        sources = [inputs] if isinstance(inputs, str | os.PathLike | PIL.Image.Image) else inputs
         return Predictions(
-            predict_each(self, gather_inputs(sources), overrides, ensemble, with_attention=True)
+            predict_each(self, gather_inputs(inputs), overrides, ensemble, with_attention=True)
         )
 
     def evaluate(

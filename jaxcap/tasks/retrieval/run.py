@@ -1,13 +1,11 @@
 """A trained alignment model, which picks among candidates rather than writes."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import PIL.Image
 
 from jaxcap import settings
 from jaxcap.config import Config, Decoding
@@ -39,9 +37,8 @@ class RetrievalRun(Run):
 
         `decode={"n_best": 5}` gives the next ones too.
         """
-        sources = [inputs] if isinstance(inputs, str | os.PathLike | PIL.Image.Image) else inputs
         sentences = [sentences] if isinstance(sentences, str) else sentences
-        return Predictions(rank_each(self, gather_inputs(sources), sentences, by_sentence, overrides))
+        return Predictions(rank_each(self, gather_inputs(inputs), sentences, by_sentence, overrides))
 
     def _scorer(self, split: Split, decoding: Decoding, devices: Devices) -> Any:
         return RetrievalScorer(split, devices)
