@@ -101,7 +101,7 @@ class Cases:
         params = jax.tree.map(
             lambda leaf: random.normal(0, 0.02, leaf.shape).astype(np.float32), shapes["params"]
         )
-        extractor = FeatureExtractor(Encoder(module, params), self.devices)
+        extractor = FeatureExtractor(Encoder(module, params), devices=self.devices)
         photographs = [PIL.Image.fromarray(image) for image in pixels]
         step = stopwatch(lambda: list(extractor.extract(photographs)), len)
         return Work(step, {"flops": len(pixels) * workload.RESNET50_FLOPS})

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 import PIL.Image
-from jaxtyping import Float16
+from jaxtyping import Array, Float16, UInt8
 
 from jaxcap import console
 from jaxcap.data.digests import content_digests
@@ -18,6 +19,8 @@ from jaxcap.data.pipeline import prefetched
 from jaxcap.errors import JaxcapError
 from jaxcap.files import cache_folder, remote_cache
 from jaxcap.nn.encoders import Encoder
+from jaxcap.nn.linear import frozen
+from jaxcap.nn.precision import resolve_precision, use_precision
 from jaxcap.remote import Mirror
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -29,11 +32,17 @@ Features = Float16[np.ndarray, "regions channels"]
 
 
 class FeatureExtractor:
-    def __init__(self, encoder: Encoder, devices: Devices | None = None) -> None:
+    def __init__(self, encoder: Encoder, precision: str = "float32", devices: Devices | None = None) -> None:
         self.encoder = encoder
+        self.precision = resolve_precision(precision) if encoder.follows_precision else "float32"
         self.devices = devices or Devices(jax.local_devices())
-        self.params = self.devices.replicate(encoder.params)
-        self.apply = self.devices.map_examples(encoder.apply)
+        with use_precision(self.precision):
+            self.params = self.devices.replicate(frozen(encoder.params))
+        self.apply = self.devices.map_examples(self._apply)
+
+    def _apply(self, params: Any, pixels: UInt8[Array, "images size size 3"]) -> Float16[Array, "images ..."]:
+        with use_precision(self.precision):
+            return self.encoder.apply(params, pixels)
 
     def extract(self, photographs: Sequence[Photograph]) -> Iterator[Features | JaxcapError]:
         """Each photograph's features, or the reason that it has none, in order."""
@@ -84,7 +93,7 @@ class FeatureExtractor:
 
         The store is in the cache, unless a `scratch` folder is given.
         """
-        name = f"features/{self.encoder.fingerprint[:32]}"
+        name = f"features/{self.encoder.fingerprint[:32]}{'-bfloat16' * (self.precision == 'bfloat16')}"
         store = FeatureStore(scratch or cache_folder() / name)
         bucket = Mirror(f"{remote_cache()}/{name}", store.folder) if remote_cache() and not scratch else None
         digests, failures = content_digests(paths)

@@ -109,7 +109,11 @@ def _judged(
     trained = start.with_weights(weights)
     with tempfile.TemporaryDirectory(prefix="jaxcap-") as scratch:
         if trained.encoder is not start.encoder:
-            split = with_features({"": split.images}, FeatureExtractor(trained.encoder), Path(scratch))[""]
+            split = with_features(
+                {"": split.images},
+                FeatureExtractor(trained.encoder, trained.captioner.precision),
+                Path(scratch),
+            )[""]
         return judge([Member(trained.captioner, trained.weights, split.features)])
 
 

@@ -1,5 +1,6 @@
 """Image encoders, told apart by the names of their weights."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -12,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array, Float16, UInt8
+from jaxtyping import Array, Float, Float16, UInt8
 
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.encoders import inception, resnet, transformers, vgg
@@ -58,11 +59,22 @@ class Encoder:
     content: bytes = b""
     """The safetensors file that a run keeps, and from which `load_encoder` makes this encoder again."""
 
+    @property
+    def follows_precision(self) -> bool:
+        """Convolutions keep the device's default, whatever `--precision` is."""
+        return isinstance(self.module, transformers.Transformer)
+
+    def grid(
+        self, params: Any, pixels: UInt8[Array, "images size size 3"]
+    ) -> Float[Array, "images rows columns channels"]:
+        with contextlib.nullcontext() if self.follows_precision else jax.default_matmul_precision(None):
+            return self.module.apply({"params": params}, pixels)
+
     def apply(
         self, params: Any, pixels: UInt8[Array, "images size size 3"]
     ) -> Float16[Array, "images rows columns channels"]:
         """Half precision here, as in the feature store, so that training and prediction see the same."""
-        return jnp.asarray(self.module.apply({"params": params}, pixels), jnp.float16)
+        return jnp.asarray(self.grid(params, pixels), jnp.float16)
 
     @functools.cached_property
     def fingerprint(self) -> str:

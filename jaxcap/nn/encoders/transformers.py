@@ -15,11 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from jaxcap.nn.encoders.convolution import Published, as_in_imagenet, centred
+from jaxcap.nn.linear import Linear
 
 Tokens = Float[Array, "images tokens width"]
 _HEAD_WIDTH = 64
 _DINO_SIZE = 224
-_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)
 _norm = functools.partial(nn.LayerNorm, epsilon=1e-6, use_fast_variance=False)
 _RENAMED = {
     r"^vision_model\.|encoder\.|embeddings\.|mlp\.|\.lambda1": "",
@@ -43,20 +43,20 @@ class Transformer(nn.Module):
     def patches(self, x: Float[Array, "images size size 3"]) -> Tokens:
         side = self.image_size // self.patch
         x = x.reshape(len(x), side, self.patch, side, self.patch, 3).swapaxes(2, 3)
-        x = _dense(self.width, name="patches")(x.reshape(len(x), side * side, -1))
+        x = Linear(self.width, name="patches")(x.reshape(len(x), side * side, -1))
         return x + self.param("positions", nn.initializers.zeros, x.shape[1:])
 
     def attend(self, name: str, queries: Tokens, x: Tokens) -> Tokens:
         query, key, value = (
-            _dense(self.width, name=f"{name}.{part}")(source).reshape(*source.shape[:2], -1, _HEAD_WIDTH)
+            Linear(self.width, name=f"{name}.{part}")(source).reshape(*source.shape[:2], -1, _HEAD_WIDTH)
             for part, source in (("query", queries), ("key", x), ("value", x))
         )
         mixed = nn.dot_product_attention(query, key, value).reshape(queries.shape)
-        return _dense(self.width, name=f"{name}.out")(mixed)
+        return Linear(self.width, name=f"{name}.out")(mixed)
 
     def mlp(self, name: str, x: Tokens, *, approximate: bool) -> Tokens:
-        hidden = nn.gelu(_dense(4 * self.width, name=f"{name}.fc1")(x), approximate)
-        return _dense(self.width, name=f"{name}.fc2")(hidden)
+        hidden = nn.gelu(Linear(4 * self.width, name=f"{name}.fc1")(x), approximate)
+        return Linear(self.width, name=f"{name}.fc2")(hidden)
 
     def cells(self, patches: Tokens, whole: Tokens) -> Float[Array, "images rows columns 2*width"]:
         side = self.image_size // self.patch // 2
@@ -133,8 +133,7 @@ def _as_params(named: Published) -> dict[str, Any]:
     for name, tensor in named.items():
         layer, _, kind = name.rpartition(".")
         if kind == "weight" and tensor.ndim > 1:
-            kernel = np.moveaxis(tensor, 1, -1).reshape(len(tensor), -1).T
-            params.setdefault(layer, {})["kernel"] = kernel
+            params.setdefault(layer, {})["matrix"] = np.moveaxis(tensor, 1, -1).reshape(len(tensor), -1).T
         elif kind in ("weight", "bias"):
             params.setdefault(layer, {})["scale" if kind == "weight" else kind] = tensor
         else:

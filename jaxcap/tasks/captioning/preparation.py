@@ -82,7 +82,7 @@ def prepare(
     log.info(f"Encoder: {config.encoder}")
     log.info(f"Devices: {devices}, with {resolve_precision(config.precision)} products")
 
-    splits = dataset.with_features(captions.splits, FeatureExtractor(encoder))
+    splits = dataset.with_features(captions.splits, FeatureExtractor(encoder, config.precision))
     train = splits["train"]
     if not train.images:
         raise JaxcapError(

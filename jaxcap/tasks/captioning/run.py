@@ -171,7 +171,7 @@ class Run:
 
     @functools.cached_property
     def _extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(self._trained.encoder)
+        return FeatureExtractor(self._trained.encoder, self.config.precision)
 
     @functools.cached_property
     def _local_weights(self) -> Params:

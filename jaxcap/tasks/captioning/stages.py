@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Float16, PRNGKeyArray
@@ -122,8 +121,7 @@ def _loss(part: _Part, decoding: Decoding, captioner: Captioner) -> Callable[...
 
     def features_of(weights: Params, shared: Shared, source: Array) -> Array:
         if part.tuned:
-            with jax.default_matmul_precision(None):  # as for stored features
-                grid = part.tuned.module.apply({"params": weights[TUNED_ENCODER]}, source)
+            grid = part.tuned.grid(weights[TUNED_ENCODER], source)
             return grid.reshape(len(grid), -1, grid.shape[-1])
         return source if shared.table is None else shared.table[source]
 
