@@ -1,4 +1,4 @@
-"""The classic recurrent models of image captioning, in JAX and Flax.
+"""The classic recurrent models of image captioning and translation, in JAX and Flax.
 
 `__all__`, and that of `jaxcap.models`, is the public surface. Names load on first use, for a quick start.
 """
@@ -12,20 +12,21 @@ if TYPE_CHECKING:
     from jaxcap.errors import JaxcapError
     from jaxcap.metrics.coco_files import score
     from jaxcap.nn.attention import Attention, Memory, masked_mean
-    from jaxcap.nn.cells import LSTMState, gru, lstm, maxout_lstm
-    from jaxcap.nn.decoder import Decoder, Readout
+    from jaxcap.nn.cells import Cell, LSTMState, gru, lstm, maxout_lstm
+    from jaxcap.nn.decoder import Decoder, EncoderDecoder, Readout
     from jaxcap.nn.linear import Linear
+    from jaxcap.nn.recurrent import Recurrent
     from jaxcap.settings import setting
-    from jaxcap.tasks.captioning.prediction import Prediction
-    from jaxcap.tasks.captioning.run import Run
     from jaxcap.tasks.experiments import experiment
     from jaxcap.tasks.loading import load
+    from jaxcap.tasks.prediction import Prediction
+    from jaxcap.tasks.run import Run
     from jaxcap.tasks.train import train
 
 __all__ = [
-    "Attention", "Config", "CrossEntropy", "Decoder", "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer",
-    "Prediction", "Ranking", "Readout", "Run", "SelfCritical", "experiment", "gru", "load", "lstm",
-    "masked_mean", "maxout_lstm", "models", "score", "setting", "train",
+    "Attention", "Cell", "Config", "CrossEntropy", "Decoder", "EncoderDecoder", "JaxcapError", "LSTMState",
+    "Linear", "Memory", "Mixer", "Prediction", "Ranking", "Readout", "Recurrent", "Run", "SelfCritical",
+    "experiment", "gru", "load", "lstm", "masked_mean", "maxout_lstm", "models", "score", "setting", "train",
 ]  # fmt: skip
 
 _HOMES = {
@@ -33,12 +34,13 @@ _HOMES = {
     "errors": ("JaxcapError",),
     "metrics.coco_files": ("score",),
     "nn.attention": ("Attention", "Memory", "masked_mean"),
-    "nn.cells": ("LSTMState", "gru", "lstm", "maxout_lstm"),
-    "nn.decoder": ("Decoder", "Readout"),
+    "nn.cells": ("Cell", "LSTMState", "gru", "lstm", "maxout_lstm"),
+    "nn.decoder": ("Decoder", "EncoderDecoder", "Readout"),
+    "nn.recurrent": ("Recurrent",),
     "nn.linear": ("Linear",),
     "settings": ("setting",),
-    "tasks.captioning.prediction": ("Prediction",),
-    "tasks.captioning.run": ("Run",),
+    "tasks.prediction": ("Prediction",),
+    "tasks.run": ("Run",),
     "tasks.loading": ("load",),
     "tasks.train": ("train",),
     "tasks.experiments": ("experiment",),

@@ -1,11 +1,13 @@
 """Every setting of a run. Nothing here imports JAX, so that `--help` is quick."""
 
+import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxcap.errors import JaxcapError
-from jaxcap.settings import dotted, override, setting
+from jaxcap.settings import dotted, list_settings, override, setting
 
 LONGEST_SENTENCE = 256
 """Tokens, END included."""
@@ -13,6 +15,20 @@ DATA_FLAGS = ("data", "images", "features", "columns", "encoding")
 OWN_FEATURES = "features"
 """The encoder's name in a run on the user's own features."""
 DECODING_FLAGS = ("decode", "precision")
+METRICS = {
+    "captioning": ("cider", "bleu4", "rouge_l"),
+    "retrieval": ("recall",),
+    "translation": ("bleu", "chrf"),
+}
+"""Each task, with the scores that can pick its best weights."""
+_FOR_IMAGES = ("images", "features", "encoder", "language", "word_vectors")
+_ONLY_FOR = {
+    **dict.fromkeys(
+        (*_FOR_IMAGES, "columns.image", "columns.caption", "columns.group"), ("captioning", "retrieval")
+    ),
+    **dict.fromkeys(("finetune.from_epoch", "finetune.learning_rate"), ("captioning",)),
+    **dict.fromkeys(("languages", "columns.source", "columns.target", "train.max_length"), ("translation",)),
+}
 Precision = Literal["auto", "bfloat16", "float32"]
 
 
@@ -21,6 +37,8 @@ class Columns:
     image: str | None = setting(None, "a table's column of image names (default: found by its header)")
     caption: str | None = setting(None, "a table's column of captions (default: found by its header)")
     group: str | None = setting(None, "a column whose equal values keep images in one split")
+    source: str | None = setting(None, "the column to translate, by name or number (default: by --languages)")
+    target: str | None = setting(None, "the column of translations, by name or number")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +47,11 @@ class VocabularySettings:
     min_count: int | None = setting(
         None, "rarer words are unknown (default: 5, or 1 with under 2,000 captions)", least=1
     )
-    size: int | None = setting(None, "the most words (default 30,000) or subwords (default 4,000)", least=1)
+    size: int | None = setting(
+        None,
+        "the most words (default 30,000) or subwords (default 4,000; 16,000 from 200,000 sentences)",
+        least=1,
+    )
 
     def check(self) -> None:
         if self.kind == "subword" and self.min_count is not None:
@@ -42,7 +64,10 @@ class VocabularySettings:
 class Training:
     epochs: int = setting(10, "passes over the training split", least=1)
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
-    batch_size: int = setting(32, "images in a step, over all devices", least=1)
+    batch_size: int = setting(32, "images or sentence pairs in a step, over all devices", least=1)
+    max_length: int = setting(
+        100, "pairs with more tokens on either side are left out", least=2, below=LONGEST_SENTENCE + 1
+    )
     optimizer: Literal["adamw", "sgd"] = setting(
         "adamw", "sgd is plain, with no momentum, and needs a rate near 1"
     )
@@ -57,7 +82,7 @@ class Training:
         least=0,
         below=1,
     )
-    metric: Literal["cider", "bleu4", "rouge_l", "recall"] = setting(
+    metric: Literal["cider", "bleu4", "rouge_l", "recall", "bleu", "chrf"] = setting(
         "cider", "validation score that picks the best weights"
     )
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
@@ -88,7 +113,7 @@ class Decoding:
     beam_size: int = setting(3, "1 is greedy", least=1, below=1025)
     max_length: int | None = setting(
         None,
-        "the most tokens, the end included (default: enough for 99% of the training captions)",
+        "the most tokens, the end included (default: enough for 99% of the captions, or twice the source)",
         least=1,
         below=LONGEST_SENTENCE + 1,
     )
@@ -127,7 +152,9 @@ class Decoding:
                 )
                 raise JaxcapError(f"--{flag} {use} --decode.sample.")
         if self != Decoding() and not any(hasattr(model, "step") for model in models):
-            raise JaxcapError("--decode.* is for captioners, and this model decodes nothing. Leave it out.")
+            raise JaxcapError(
+                "--decode.* is for captioners and translators, and this model decodes nothing. Leave it out."
+            )
         if self.hard_attention and not any(hasattr(model, "decodes_hard") for model in models):
             raise JaxcapError("--decode.hard_attention is for show_attend_tell_hard. Leave it out.")
 
@@ -149,7 +176,7 @@ class CrossEntropy:
 
 
 _TEMPERATURE = "divides the logits, for the samples and their gradient"
-_REWARD = "cider, bleu4, rouge_l, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
+_REWARD = "cider, bleu4, bleu, rouge_l, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +184,7 @@ class SelfCritical:
     """Self-critical sequence training (Rennie et al. 2017)."""
 
     reward: str = setting("cider", _REWARD)
-    samples: int = setting(5, "sentences drawn for each image", least=1, below=1025)
+    samples: int = setting(5, "sentences drawn for each source", least=1, below=1025)
     temperature: float = setting(1.0, _TEMPERATURE, least=0.01)
     baseline: Literal["greedy", "others"] = setting(
         "greedy", "the greedy sentence's reward, or the mean of the image's other samples"
@@ -195,7 +222,7 @@ class Config:
     """All that decides a run. `jaxcap.experiment` makes one from a name and overrides."""
 
     name: str = setting("experiment", hidden=True)
-    data: str | None = setting(None, "a caption file, or a folder that holds one (default: generated scenes)")
+    data: str | None = setting(None, "a file, a folder, or the prefix of parallel files (default: generated)")
     images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
     features: str | None = setting(None, "your own features, in place of the encoder's: a folder or an .npz")
     word_vectors: str | None = setting(None, "a GloVe or word2vec text file to start the embeddings from")
@@ -207,7 +234,8 @@ class Config:
         "resnet18/50/101/152, vgg16/19, inception_v3, dinov2, siglip, pixels, a hub name or a file",
     )
     language: str = setting("en", "the captions' language; zh and ja are split by character")
-    encoding: str | None = setting(None, "a table's text encoding (default: UTF-8)")
+    languages: str | None = setting(None, "the direction to translate in, such as de-en")
+    encoding: str | None = setting(None, "the data's text encoding (default: UTF-8)")
     seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
     split_seed: int = setting(0, "seeds the division of a set that has no splits", least=0)
     precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
@@ -220,11 +248,13 @@ class Config:
     pretrain: Pretraining = Pretraining()
     finetune: FineTuning = FineTuning()
     decode: Decoding = Decoding()
+    is_scaled: bool = dataclasses.field(default=False, compare=False, repr=False, metadata={"hidden": True})
+    """Whether the experiment's GENERATED settings were applied."""
 
     def replace(self, overrides: Mapping[str, Any], /) -> "Config":
         """A copy with settings changed, as in `config.replace({"train.epochs": 3})`."""
         given = dotted(overrides)
-        if given.get("data") and not self.data and self.encoder == "pixels" and "encoder" not in given:
+        if given.get("data") and self.is_scaled and not self.data and "encoder" not in given:
             raise JaxcapError(
                 "This config is scaled down to generated data. Use jaxcap.experiment(name, data=...) instead."
             )
@@ -235,15 +265,34 @@ class Config:
         return isinstance(self.objective, Rewarded) and self.init_from is None
 
     @property
-    def task(self) -> Literal["captioning", "retrieval"]:
-        return "retrieval" if isinstance(self.objective, Ranking) else "captioning"
+    def task(self) -> str:
+        """One of those in `METRICS`."""
+        return (
+            "retrieval" if isinstance(self.objective, Ranking) else getattr(self.model, "task", "captioning")
+        )
+
+    @property
+    def generated_data(self) -> str:
+        """What the data is called when there is no --data."""
+        return "phrases" if self.task == "translation" else "scenes"
+
+    @property
+    def direction(self) -> tuple[str | None, str | None]:
+        """The source's language and the target's. A table needs neither."""
+        source, _, target = (self.languages or "").partition("-")
+        return source or None, target or None
+
+    def uses(self, flag: str) -> bool:
+        return self.task in _ONLY_FOR.get(flag, METRICS)
 
     def check(self) -> None:
         """Refuses settings that contradict each other."""
-        if (self.train.metric == "recall") != (self.task == "retrieval"):
-            raise JaxcapError(f"--train.metric={self.train.metric} is not a score of {self.task}.")
-        if self.task == "retrieval" and self.finetune != FineTuning():
-            raise JaxcapError("--finetune.* is for captioners. Leave it out.")
+        self.check_task()
+        if self.train.metric not in METRICS[self.task]:
+            raise JaxcapError(
+                f"--train.metric={self.train.metric} is not a score of {self.task}. "
+                f"Choose {' or '.join(METRICS[self.task])}."
+            )
         self.vocabulary.check()
         self.decode.check([self.model])
         if isinstance(self.objective, SelfCritical):
@@ -259,6 +308,20 @@ class Config:
             )
         if (self.finetune.from_epoch or 0) >= self.train.epochs:
             raise JaxcapError(f"--finetune.from_epoch must be below --train.epochs={self.train.epochs}.")
+
+    def check_task(self) -> None:
+        for flag, entry in list_settings(self).items():
+            if entry.value != entry.default and not self.uses(flag):
+                cure = "Leave it out."
+                if flag == "languages" and self.pretrains:
+                    cure = "Train rnnsearch or seq2seq first, and give that run as --init_from."
+                raise JaxcapError(
+                    f"--{flag} is for {' and '.join(_ONLY_FOR[flag])}, and {self.name} is {self.task}. {cure}"
+                )
+        if self.languages and not re.fullmatch(r"(\w+)-(?!\1$)\w+", self.languages, re.IGNORECASE):
+            raise JaxcapError(
+                f"--languages={self.languages}: give two languages' codes, as in de-en or zh_TW-en."
+            )
 
     def check_data(self) -> None:
         if self.data is None and (self.images or self.features or self.encoding or self.columns != Columns()):

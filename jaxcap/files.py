@@ -6,11 +6,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock
 
 from jaxcap.errors import JaxcapError
 
@@ -52,6 +53,16 @@ def written_whole(path: Path) -> Iterator[Path]:
             scratch.replace(path)
     finally:
         remove(scratch)
+
+
+def generated_once(name: str, write: Callable[[Path], None]) -> Path:
+    """A folder in the cache, which `write` makes on first use."""
+    folder = cache_folder() / name
+    with writing(folder), FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with written_whole(folder) as scratch:
+                write(scratch)
+    return folder
 
 
 def remove(path: Path) -> None:

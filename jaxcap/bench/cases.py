@@ -28,11 +28,11 @@ from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import multiply, operand, resolve_precision, use_precision
 from jaxcap.objectives.rewards import build_reward
 from jaxcap.tasks.captioning.batches import TrainingSet
-from jaxcap.tasks.captioning.captioner import Captioner
 from jaxcap.tasks.captioning.dataset import Split
-from jaxcap.tasks.captioning.searching import compiled_search
-from jaxcap.tasks.captioning.stages import build_stages
 from jaxcap.tasks.image_features import FeatureExtractor
+from jaxcap.tasks.writing.searching import compiled_search
+from jaxcap.tasks.writing.stages import build_stages
+from jaxcap.tasks.writing.writer import Writer
 from jaxcap.tokens import END, RESERVED
 from jaxcap.training.devices import Devices
 from jaxcap.training.loop import Loop
@@ -144,13 +144,13 @@ class Cases:
         facts["rewards"] = jax.device_get(score(reward, *batch)).tolist()
         return Work(stopwatch(lambda: score(reward, *batch), jax.block_until_ready), facts)
 
-    def captioner(self, variant: str) -> Captioner:
+    def captioner(self, variant: str) -> Writer:
         sizes = self.sizes
         model = Att2in(width=sizes.width, embedding_width=sizes.width, attention_width=sizes.width)
         words = [_spelt(list(range(RESERVED, sizes.words)))]
         vocabulary = Vocabulary.build(words, kind="word", min_count=1, size=sizes.words)
         scaling = {"mean": np.zeros(sizes.channels, np.float32), "scale": np.ones(sizes.channels, np.float32)}
-        return Captioner(model, vocabulary, scaling, "en", _precision(variant))
+        return Writer(model, vocabulary, scaling, "en", _precision(variant))
 
     def weights(self, *, ends: bool = True) -> Params:
         shape = (self.sizes.regions, self.sizes.channels)

@@ -11,14 +11,14 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         "evaluate",
         "RUN [--split=test] [--data=SOURCE] [--json] [SETTING...]",
-        "Captions a split with a run's best weights, and prints the official scores.",
+        "Decodes a split with a run's best weights, and prints the official scores.",
     )
     parser.add_run()
     parser.add_argument(
         "--split", help="train, val or test (default: test; or all of --data, if it is new and has no splits)"
     )
     parser.add_json("print one flat object")
-    parser.add_settings(only=DATA_FLAGS + DECODING_FLAGS)
+    parser.add_settings(only=(*DATA_FLAGS, *DECODING_FLAGS, "languages"))
     parsed, given = parser.parse(arguments)
     first, *others = load_runs(parsed)
     scores = first.evaluate(parsed.split, ensemble=others, **given)

@@ -45,11 +45,12 @@ class Parser(argparse.ArgumentParser):
             self._settings[name] = entry
             default = "" if only or entry.value is None else f" [{entry.value}]"
             text = entry.metadata.get("help", "")
+            text = ((text.partition(" (default")[0] if only else text) + default).replace("%", "%%")
             group.add_argument(
                 f"--{name}",
                 default=argparse.SUPPRESS,
                 metavar="|".join(map(str, entry.choices)) or _PLACEHOLDERS[entry.kind],
-                help=((text.partition(" (default")[0] if only else text) + default).replace("%", "%%"),
+                help=text if config is None or config.uses(name) else argparse.SUPPRESS,
             )
 
     def parse(

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 _SCORES = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
     "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
+    "bleu": "BLEU", "bleu_lowercase": "Lower-cased BLEU", "chrf": "chrF",
     **{f"image_to_sentence/recall{top}": f"Sentence R@{top}" for top in (1, 5, 10)},
     "image_to_sentence/median_rank": "Median",
     **{f"sentence_to_image/recall{top}": f"Image R@{top}" for top in (1, 5, 10)},
@@ -20,16 +22,20 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
 
 
-def print_score_rows(rows: Sequence[tuple[str, Mapping[str, float]]]) -> None:
+def print_score_rows(rows: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
     keys = [key for key in _SCORES if any(key in scores for _, scores in rows)]
     cells = [
         [name, *(f"{scores[key]:.1f}" if key in scores else "-" for key in keys)] for name, scores in rows
     ]
     if keys:
         print_table([["", *(_SCORES[key] for key in keys)], *cells])
+    signed = ((key, scores.get(f"{key}_signature")) for key in keys for _, scores in rows)
+    for key, signature in dict.fromkeys(signed):
+        if signature:
+            print(f"{_SCORES[key]}: {signature}")
 
 
-def print_scores(name: str, scores: Mapping[str, float], *, as_json: bool) -> None:
+def print_scores(name: str, scores: Mapping[str, Any], *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores))
     else:

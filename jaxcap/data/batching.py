@@ -1,8 +1,8 @@
 """One global plan of batches, made from the seed, the epoch and the lengths: the same on any devices."""
 
+import array
 import functools
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -11,7 +11,6 @@ from jaxcap.tokens import PAD
 
 EMPTY = -1
 """The index of a place that only fills a batch or a row."""
-_MOST_BUCKETS = 4
 _ROWS_PER_BUCKET = 2000
 """Each bucket is a compilation, which a small set would not repay."""
 
@@ -19,24 +18,37 @@ _ROWS_PER_BUCKET = 2000
 class Ragged:
     """Lists of unequal length, stored end to end, so that one long list costs the others nothing."""
 
-    def __init__(self, lists: Sequence[Sequence[int]], fill: int = PAD) -> None:
-        # The last entry, which EMPTY indexes, is an empty list.
-        self.lengths = np.array([*map(len, lists), 0])
-        self._starts = np.cumsum(self.lengths) - self.lengths
-        self._values = np.fromiter(itertools.chain(*lists, [fill]), np.int32)
+    def __init__(self, lists: Iterable[Sequence[int]] = (), fill: int = PAD, below: int = 2**31) -> None:
+        """If the values are known to be `below` 65,536, they take half the memory."""
+        self._values, self._ends = array.array("H" if below <= 2**16 else "i", [fill]), array.array("q", [1])
+        for values in lists:
+            self.append(values)
+
+    def append(self, values: Sequence[int]) -> None:
+        """Only before the lists are first read."""
+        self._values.extend(values)
+        self._ends.append(len(self._values))
+
+    @functools.cached_property
+    def lengths(self) -> Int[np.ndarray, " lists_and_one"]:
+        """The last entry, which EMPTY indexes, is that of an empty list."""
+        return np.diff(self._ends, append=self._ends[-1])
 
     def padded(self, indices: Int[np.ndarray, "*lists"], length: int) -> Int[np.ndarray, "*lists length"]:
         places = np.arange(length)
         is_held = places < self.lengths[indices][..., None]
-        return self._values[np.where(is_held, self._starts[indices][..., None] + places, -1)]
+        starts = np.asarray(self._ends)[indices][..., None]
+        return np.asarray(self._values)[np.where(is_held, starts + places, 0)].astype(np.int32)
 
 
 class Plan:
     """Each epoch holds every row once. Rows of like length share a batch, and the last batch is filled up."""
 
-    def __init__(self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int) -> None:
+    def __init__(
+        self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int, most_buckets: int = 4
+    ) -> None:
         self.batch_size, self.seed = batch_size, seed
-        self.bounds = bucket_bounds(lengths, min(_MOST_BUCKETS, 1 + len(lengths) // _ROWS_PER_BUCKET))
+        self.bounds = bucket_bounds(lengths, min(most_buckets, 1 + len(lengths) // _ROWS_PER_BUCKET))
         self._buckets = np.searchsorted(self.bounds, lengths)
         self.steps_per_epoch = -(-len(lengths) // batch_size)
         self._epoch = functools.lru_cache(2)(self._shuffled)

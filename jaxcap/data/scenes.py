@@ -6,10 +6,9 @@ import random
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
 from PIL import Image, ImageDraw
 
-from jaxcap.files import cache_folder, write_json, writing, written_whole
+from jaxcap.files import generated_once, write_json
 
 SCENES, GRID, CELL = 2400, 4, 32
 COLOURS = {
@@ -32,12 +31,7 @@ class Thing(NamedTuple):
 
 def scenes_folder() -> Path:
     """Draws the scenes on first use. `objects.json` there says what is where in each."""
-    folder = cache_folder() / "scenes-1"
-    with writing(folder), FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with written_whole(folder) as scratch:
-                _write_scenes(scratch)
-    return folder
+    return generated_once("scenes-1", _write_scenes)
 
 
 def _write_scenes(folder: Path) -> None:

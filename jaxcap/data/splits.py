@@ -30,8 +30,15 @@ def fold(name: str) -> str:
 
 def hashed_split(key: str, seed: int) -> str:
     """80/10/10 by the key alone, so that no other example has a say."""
-    digest = hashlib.sha256(f"{seed}:{fold(key)}".encode(errors="surrogatepass")).digest()
-    return {8: "val", 9: "test"}.get(int.from_bytes(digest[:8]) % 10, "train")
+    return split_of_number(hashed_number(key, seed))
+
+
+def hashed_number(key: str, seed: int) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed}:{fold(key)}".encode(errors="surrogatepass")).digest()[:8])
+
+
+def split_of_number(number: int) -> str:
+    return {8: "val", 9: "test"}.get(number % 10, "train")
 
 
 def assign_splits(

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import json
 import logging
 import re
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 
@@ -18,8 +19,9 @@ logger = logging.getLogger(__name__)
 MAX_LINE_LENGTH = 10_000_000
 JSONL_SUFFIXES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", *JSONL_SUFFIXES)
+HEADER_WITHIN_LINES = 30
+QUOTED = r'"(?:[^"]++|"")*+"'
 _DELIMITERS = "\t,;|"
-_HEADER_WITHIN_LINES = 30
 
 
 class Row(NamedTuple):
@@ -66,11 +68,21 @@ def content_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_lines(path: Path, encoding: str | None = None, *, only_utf8: bool = False) -> Iterator[str]:
+def read_lines(
+    source: Path | BinaryIO,
+    encoding: str | None = None,
+    *,
+    only_utf8: bool = False,
+    newline: str | None = None,
+) -> Iterator[str]:
     """The lines of a plain or gzipped text file. Only CR and LF end a line: U+0085 and its kind are text."""
+    path = source if isinstance(source, Path) else Path("standard input")
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+        with (
+            opener(path, "rb") if source is path else source as raw,
+            io.TextIOWrapper(raw, encoding or "utf-8", newline=newline) as file,
+        ):
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
                 if len(line) > MAX_LINE_LENGTH:
                     raise JaxcapError(
@@ -90,7 +102,7 @@ def read_lines(path: Path, encoding: str | None = None, *, only_utf8: bool = Fal
 def unquote(cell: str) -> str:
     """Takes off the quotes that a spreadsheet puts around a whole cell. Any others are text."""
     cell = cell.strip()
-    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?:[^"]++|"")*+"', cell) else cell
+    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(QUOTED, cell) else cell
 
 
 def read_table(path: Path, *, encoding: str | None = None, likely_columns: Collection[str] = ()) -> Table:
@@ -100,9 +112,7 @@ def read_table(path: Path, *, encoding: str | None = None, likely_columns: Colle
         raise JaxcapError(f"{path} is empty.")
     if content_suffix(path) in JSONL_SUFFIXES:
         return _read_jsonl(path, lines)
-    # The limit belongs to the process, and its default is shorter than a long document.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    start, delimiter = _find_start(path, lines, likely_columns)
+    start, delimiter = find_start(path, lines, likely_columns)
     rows = [(line, cells) for line, cells in _split_rows(path, lines, start, delimiter) if any(cells)]
     if not rows:
         raise JaxcapError(f"{path} is empty.")
@@ -129,8 +139,15 @@ def _read_jsonl(path: Path, lines: list[str]) -> Table:
     return Table(path, tuple({column: None for row in rows for column in row.cells}), rows)
 
 
-def _find_start(path: Path, lines: list[str], likely_columns: Collection[str]) -> tuple[int, str]:
-    """The index of the table's first line, and its delimiter: those that show the most likely columns."""
+def find_start(
+    path: Path, lines: list[str], likely_columns: Collection[str], least: int = 1
+) -> tuple[int, str]:
+    """The index of the table's first line, and its delimiter: those that show the most likely columns.
+
+    Fewer than `least` of them count for nothing.
+    """
+    # The limit belongs to the process, and its default is shorter than a long document.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
     filled = [index for index, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')]
     delimiters = _DELIMITERS
     if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
@@ -140,11 +157,12 @@ def _find_start(path: Path, lines: list[str], likely_columns: Collection[str]) -
     def fit(choice: tuple[int, str]) -> tuple[int, int, int]:
         index, delimiter = choice
         cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))
-        return len(likely & {column_key(cell[:200]) for cell in cells}), -index, len(cells)
+        found = len(likely & {column_key(cell[:200]) for cell in cells})
+        return found * (found >= least), -index, len(cells)
 
-    choices = [(index, delimiter) for index in filled[:_HEADER_WITHIN_LINES] for delimiter in delimiters]
+    choices = [(index, delimiter) for index in filled[:HEADER_WITHIN_LINES] for delimiter in delimiters]
     start, delimiter = max(choices, key=fit, default=(len(lines), ","))
-    if above := [index + 1 for index in filled[:_HEADER_WITHIN_LINES] if index < start]:
+    if above := [index + 1 for index in filled[:HEADER_WITHIN_LINES] if index < start]:
         logger.warning("%s: skipped the lines above the header: %s.", path, name_some(above))
     return start, delimiter
 

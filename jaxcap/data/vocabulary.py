@@ -1,9 +1,10 @@
 """Words or subwords and their ids, kept as a SentencePiece model."""
 
+import functools
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import sentencepiece
@@ -16,6 +17,7 @@ _WORD_START = "▁"
 _LABELS = {PAD: "<pad>", UNKNOWN: "<unk>", START: "<start>", END: "<end>"}
 # SentencePiece cuts its reserved names out of the training text. A word cannot hold a name with a space.
 _RESERVED_PIECES = {token: f"{label} " for token, label in _LABELS.items()}
+_REMEMBERED_WORDS = 500_000
 _LONGEST_TRAINING_WORD = 1000
 """The subword trainer skips or aborts on very long words, so it is given those in parts."""
 
@@ -39,7 +41,7 @@ class Vocabulary:
 
     @classmethod
     def build(
-        cls, sentences: Sequence[str], *, kind: Literal["word", "subword"], min_count: int, size: int
+        cls, sentences: Iterable[str], *, kind: Literal["word", "subword"], min_count: int, size: int
     ) -> "Vocabulary":
         """Learns a vocabulary that depends on the words' counts alone, and not on their order.
 
@@ -64,6 +66,15 @@ class Vocabulary:
     def encode(self, sentence: str) -> list[int]:
         """The ids, without START or END."""
         return [self._ids.get(piece, UNKNOWN) for piece in self._split(sentence)]
+
+    def encoder(self) -> Callable[[str], list[int]]:
+        """As `encode`, for a corpus: no piece spans a space, so the ids of recent words are remembered."""
+
+        @functools.lru_cache(_REMEMBERED_WORDS)
+        def encode_word(word: str) -> list[int]:
+            return self.encode(word)
+
+        return lambda sentence: list(itertools.chain.from_iterable(map(encode_word, sentence.split())))
 
     def encode_references(self, sentences: Sequence[str]) -> list[list[int]]:
         """Like `encode`, but each unknown word has its own id from `len(self)` up, which no model emits."""

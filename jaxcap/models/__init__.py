@@ -5,10 +5,12 @@ from jaxcap.models.alignment import Alignment
 from jaxcap.models.att2in import Att2all, Att2in
 from jaxcap.models.hard_attention import ShowAttendTellHard
 from jaxcap.models.neuraltalk import NeuralTalk
+from jaxcap.models.rnnsearch import RNNsearch
+from jaxcap.models.seq2seq import Seq2Seq
 from jaxcap.models.show_and_tell import FC, ShowAndTell
 from jaxcap.models.show_attend_tell import ShowAttendTell
 
 __all__ = [
-    "FC", "AdaptiveAttention", "Alignment", "Att2all", "Att2in", "NeuralTalk", "ShowAndTell",
-    "ShowAttendTell", "ShowAttendTellHard", "SpatialAttention",
+    "FC", "AdaptiveAttention", "Alignment", "Att2all", "Att2in", "NeuralTalk", "RNNsearch", "Seq2Seq",
+    "ShowAndTell", "ShowAttendTell", "ShowAttendTellHard", "SpatialAttention",
 ]  # fmt: skip

@@ -15,6 +15,8 @@ from jaxcap.nn.linear import CALLS, KNOWN, TAPS, Params, frozen, install_taps, s
 from jaxcap.tokens import IMPOSSIBLE, PAD, START
 
 MATRIX_UNIT = 128
+Source = Float[Array, "sources positions channels"] | Int[Array, "sources positions"]
+"""Features of images, or tokens of sentences to translate."""
 Seeds = UInt32[Array, "sources sentences"] | None
 """Each sentence's dropout seed, or None for no dropout."""
 
@@ -28,13 +30,22 @@ class Record(NamedTuple):
     logits: Float[Any, "*time sources sentences vocabulary"]
 
 
+def padded_size(words: int) -> int:
+    return -(-words // MATRIX_UNIT) * MATRIX_UNIT
+
+
 def for_vocabulary(model: Any, words: int) -> Any:
-    return model.clone(vocabulary_size=-(-words // MATRIX_UNIT) * MATRIX_UNIT)
+    return model.clone(vocabulary_size=padded_size(words))
+
+
+def blank_source(shape: tuple[int, ...]) -> Source:
+    """A batch of one: tokens for a shape of `positions`, and features for `positions channels`."""
+    return jnp.full((1, *shape), START) if len(shape) == 1 else jnp.zeros((1, *shape))
 
 
 def initial_params(model: Decoder, key: PRNGKeyArray, source_shape: tuple[int, ...]) -> Params:
     def use_every_layer(model: Decoder) -> None:
-        memory, state = model.encode(jnp.zeros((1, *source_shape)), jnp.ones((1, source_shape[0]), bool))
+        memory, state = model.encode(blank_source(source_shape), jnp.ones((1, source_shape[0]), bool))
         x = model.embed(jnp.full((1, 1, 1), START))
         _, output = model.step(memory, repeat_state(state, 1), _first(x))
         readout = model.readout(memory, _stacked(output))
@@ -58,12 +69,10 @@ class Bound:
     words: int
     """The vocabulary's true size."""
 
-    def encode(
-        self,
-        source: Float[Array, "sources positions channels"],
-        seeds: UInt32[Array, " sources"] | None = None,
-    ) -> tuple[Any, Any]:
-        """A position that holds NaN is padding, as after the last of an image's own regions."""
+    def encode(self, source: Source, seeds: UInt32[Array, " sources"] | None = None) -> tuple[Any, Any]:
+        """A position that holds PAD or NaN is padding, as after the last of an image's own regions."""
+        if source.ndim == 2:
+            return self._call("encode", seeds, source, source != PAD)[0]
         mask = ~jnp.isnan(source[..., 0])
         return self._call("encode", seeds, jnp.where(mask[..., None], source, 0), mask)[0]
 

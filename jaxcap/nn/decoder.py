@@ -1,6 +1,6 @@
 """The contract that every model keeps, and that teacher forcing, sampling, beam search and SCST all use."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -28,6 +28,7 @@ class Decoder(nn.Module, kw_only=True):
     A source is an image, and its sentences are its captions, samples or beams. They share one memory.
     """
 
+    task: ClassVar[str] = "captioning"
     dropout: float = setting(0.5, "share of units dropped in training", least=0, below=1)
     vocabulary_size: int = setting(0, hidden=True)
     """Filled in from the data, and padded for the matrix unit."""
@@ -78,3 +79,10 @@ class Decoder(nn.Module, kw_only=True):
         if not self.dropout or not self.has_variable(NOISE, "seeds"):
             return x
         return noise.dropout(x, self.dropout, self.get_variable(NOISE, "seeds"), site)
+
+
+class EncoderDecoder(Decoder, kw_only=True):
+    """A translator. Its `encode` takes token ids, `[sources, positions]`, with END after each sentence."""
+
+    task: ClassVar[str] = "translation"
+    source_vocabulary_size: int = setting(0, hidden=True)

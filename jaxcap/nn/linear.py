@@ -8,7 +8,7 @@ A layer can also be told its product, by a rollout that made it, and then does o
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -83,6 +83,15 @@ def install_taps(params: Params, products: Params, steps: int) -> tuple[Params, 
             leaves[path]
         )  # once, not at each step of the backward scan
     return unflatten_dict(leaves), unflatten_dict(taps)
+
+
+def for_scan(
+    matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]
+) -> tuple[Callable[[Float[Array, "*row inputs"], Tap], Float[Array, "*row outputs"]], Tap]:
+    """For a scan of a model's own: the product with `matrix`, and its taps. `rows` starts with the time."""
+    fixed = operand(jax.lax.stop_gradient(matrix))
+    backward = transposed(fixed)
+    return lambda x, tap: _tapped_product(x, fixed, backward, tap), _tap(matrix, rows)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))

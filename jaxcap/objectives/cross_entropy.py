@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxcap.config import CrossEntropy
 from jaxcap.decoding.rollout import forced, rollout, sampled
 from jaxcap.nn import noise
-from jaxcap.nn.bound import Bound, repeat_state
+from jaxcap.nn.bound import Bound, Source, repeat_state
 from jaxcap.objectives.likelihood import Tallies, weighted_cross_entropy
 from jaxcap.tokens import END, PAD
 
@@ -15,7 +15,7 @@ from jaxcap.tokens import END, PAD
 def cross_entropy(
     settings: CrossEntropy,
     model: Bound,
-    source: Float[Array, "sources positions channels"],
+    source: Source,
     targets: Int[Array, "time sources sentences"],
     seeds: UInt32[Array, " sources"],
     epoch: Float[Array, ""],

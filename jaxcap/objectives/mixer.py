@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxcap.config import Mixer
 from jaxcap.decoding.rollout import forced, sampled
 from jaxcap.nn import noise
-from jaxcap.nn.bound import Bound
+from jaxcap.nn.bound import Bound, Source
 from jaxcap.nn.linear import Params
 from jaxcap.objectives.likelihood import Tallies, weighted_cross_entropy
 from jaxcap.objectives.trials import Judge, describe, run_trials
@@ -28,7 +28,7 @@ def mixer(
     settings: Mixer,
     model: Bound,
     baseline: Params,
-    source: Float[Array, "sources positions channels"],
+    source: Source,
     targets: Int[Array, "time sources sentences"],
     judge: Judge,
     seeds: UInt32[Array, " sources"],

@@ -1,12 +1,12 @@
 """Self-critical sequence training (Rennie et al. 2017): REINFORCE against the model's own sentences."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, UInt32
 
 from jaxcap.config import SelfCritical
 from jaxcap.decoding.rollout import sampled
 from jaxcap.nn import noise
-from jaxcap.nn.bound import Bound
+from jaxcap.nn.bound import Bound, Source
 from jaxcap.objectives.likelihood import Tallies, weighted_cross_entropy
 from jaxcap.objectives.trials import Judge, describe, run_trials
 from jaxcap.tokens import PAD
@@ -15,7 +15,7 @@ from jaxcap.tokens import PAD
 def self_critical(
     settings: SelfCritical,
     model: Bound,
-    source: Float[Array, "sources positions channels"],
+    source: Source,
     judge: Judge,
     seeds: UInt32[Array, " sources"],
 ) -> Tallies:

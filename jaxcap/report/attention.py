@@ -1,6 +1,5 @@
 """A sheet that shows where in a photograph each word looked."""
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageDraw, ImageFont
+
+from jaxcap.report.fonts import font_for
 
 PANEL_SIDE = 224
 """The longer side of one word's picture, in pixels."""
@@ -39,7 +40,7 @@ def draw_attention(
 
     sheet.paste(large, (MARGIN + (2 * width - GAP - large.width) // 2, MARGIN + LABEL_HEIGHT))
     is_partial = bool((attention.sum((1, 2)) < 0.98).any())
-    font_file = _font_for(frozenset("".join(words)))
+    font_file = font_for(frozenset("".join(words)))
     for word, weights, (row, column) in zip(words, attention, cells, strict=True):
         left, top = MARGIN + column * width, MARGIN + row * height
         word = f"{word} ({weights.sum():.0%})" if is_partial else word
@@ -88,35 +89,3 @@ def _label(word: str, font_file: str, width: int) -> Image.Image:
     strip = Image.new("RGB", (width, LABEL_HEIGHT), PAPER)
     ImageDraw.Draw(strip).text((width / 2, LABEL_HEIGHT - 10), word, INK, font, anchor="ms")
     return strip
-
-
-@functools.lru_cache(maxsize=256)
-def _font_for(characters: frozenset[str]) -> str:
-    """The file of matplotlib's own font, unless an installed one has more of these characters."""
-    import matplotlib
-
-    codes = {ord(character) for character in characters if not character.isspace()}
-    bundled = f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf"
-    if codes <= _character_codes(bundled):
-        return bundled
-    return max([bundled, *_installed_fonts()], key=lambda file: len(codes & _character_codes(file)))
-
-
-@functools.cache
-def _installed_fonts() -> list[str]:
-    from matplotlib import font_manager
-
-    # A "last resort" font claims every character and draws a box for each. Short names are the plain styles.
-    files = [file for file in font_manager.findSystemFonts() if "lastresort" not in file.lower()]
-    return sorted(files, key=lambda file: ("Regular" not in file, len(file), file))
-
-
-@functools.cache
-def _character_codes(font_file: str) -> frozenset[int]:
-    from matplotlib.ft2font import FT2Font
-
-    try:
-        font = FT2Font(font_file)
-    except (OSError, RuntimeError):  # One damaged font on the machine must not stop a prediction.
-        return frozenset()
-    return frozenset(font.get_charmap() if font.scalable else ())

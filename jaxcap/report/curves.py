@@ -15,6 +15,7 @@ LABELS = {
     "bleu3": "BLEU-3",
     "bleu4": "BLEU-4",
     "bleu": "BLEU",
+    "bleu_lowercase": "BLEU, lower-cased",
     "meteor": "METEOR",
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
@@ -41,6 +42,13 @@ class Chart:
     title: str
     lines: Mapping[str, Sequence[tuple[int, float]]]
     """Each line's name and its (step, value) points."""
+
+
+@dataclass(frozen=True)
+class Bars:
+    title: str
+    axis: str
+    heights: Mapping[str, float]
 
 
 def label(key: str) -> str:
@@ -90,11 +98,9 @@ def _is_finite(value: object) -> bool:
 
 def draw_chart(chart: Chart, changes: Sequence[tuple[int, str]]) -> bytes:
     """The chart as SVG, without its title, with a dashed line at each change of stage that it spans."""
-    from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    figure = Figure(figsize=(4.2, 2.6))
-    axes = figure.add_axes((0.15, 0.17, 0.82, 0.69))
+    axes = _new_axes(bottom=0.17)
     for (name, points), colour in zip(chart.lines.items(), COLOURS, strict=False):
         marker = "o" if len(points) <= 30 else ""
         axes.plot(*zip(*points, strict=True), label=name, color=colour, lw=1.4, marker=marker, ms=3)
@@ -116,14 +122,33 @@ def draw_chart(chart: Chart, changes: Sequence[tuple[int, str]]) -> bytes:
             borderpad=0, handlelength=1.2, columnspacing=1,
         )  # fmt: skip
 
-    axes.set_xlabel("step", color=GREY, fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _as_svg(axes, "step")
+
+
+def draw_bars(bars: Bars) -> bytes:
+    axes = _new_axes(bottom=0.23)
+    drawn = axes.bar(list(bars.heights), list(bars.heights.values()), 0.7, color=COLOURS[0], zorder=2)
+    axes.bar_label(drawn, fmt="%.1f", fontsize=8, color=GREY)
+    return _as_svg(axes, bars.axis)
+
+
+def _new_axes(bottom: float) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(4.2, 2.6)).add_axes((0.15, bottom, 0.82, 0.86 - bottom))
+
+
+def _as_svg(axes: Any, across: str) -> bytes:
+    from matplotlib.ticker import MaxNLocator
+
+    axes.set_xlabel(across, color=GREY, fontsize=8)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.tick_params(length=0, labelsize=8, labelcolor=GREY)
     axes.grid(axis="y", color=RULE)
     axes.spines[:].set_visible(False)
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
+    axes.figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()

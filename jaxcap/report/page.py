@@ -5,13 +5,15 @@ import functools
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 from PIL import Image
 
 from jaxcap.report import curves
 
+Item = TypeVar("Item")
+_EXAMPLES = 8
 LONGEST_SIDE = 1600
 """Pictures are shrunk to this many pixels, which keeps the words of an attention sheet legible."""
 
@@ -24,14 +26,21 @@ class Example:
     picture: Image.Image | None
 
 
+def spread(items: Sequence[Item]) -> list[Item]:
+    """The few that a report shows, from first to last."""
+    places = {share * (len(items) - 1) // (_EXAMPLES - 1) for share in range(_EXAMPLES)}
+    return [items[place] for place in sorted(places)]
+
+
 def render_report(
     *,
     title: str,
     notes: Sequence[str],
     settings: Mapping[str, object],
-    results: Mapping[str, Mapping[str, float]],
+    results: Mapping[str, Mapping[str, float | str]],
     log: Sequence[Mapping[str, Any]],
     examples: Sequence[Example],
+    bars: Sequence[curves.Bars] = (),
 ) -> str:
     """The page. `results` holds each split's scores, and `log` the rows of `metrics.jsonl`."""
     changes = curves.stage_changes(log)
@@ -39,13 +48,18 @@ def render_report(
         chart.title: _data_address("image/svg+xml", curves.draw_chart(chart, changes))
         for chart in curves.plan_charts(log)
     }
+    figures = {key: value for scores in results.values() for key, value in scores.items()}
     return _render(
         "report.html",
         title=title,
         notes=notes,
         settings=list(_dotted(settings)),
         results=results,
-        measures=list(dict.fromkeys(key for scores in results.values() for key in scores)),
+        measures=[key for key, value in figures.items() if not isinstance(value, str)],
+        signatures={
+            key.removesuffix("_signature"): text for key, text in figures.items() if isinstance(text, str)
+        },
+        bars={each.title: _data_address("image/svg+xml", curves.draw_bars(each)) for each in bars},
         charts=charts,
         examples=examples,
     )

@@ -56,7 +56,7 @@ def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
         scaled = {
             key: value for key, value in generated.items() if key in known and key.split(".")[0] not in whole
         }
-        config = settings.override(config, scaled)
+        config = dataclasses.replace(settings.override(config, scaled), is_scaled=True)
     if start:
         config = dataclasses.replace(inheritance.inherit(config, start), **whole)
     config = settings.override(config, given)
@@ -70,7 +70,7 @@ def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
 
 
 def default_workdir(config: Config, *, with_seed: bool) -> str:
-    data = "scenes" if config.data is None else PurePosixPath(os.path.abspath(config.data)).name  # noqa: PTH100
+    data = config.generated_data if config.data is None else PurePosixPath(os.path.abspath(config.data)).name  # noqa: PTH100
     return f"runs/{config.name}-{data.partition('.')[0] or 'data'}" + (
         f"-seed{config.seed}" if with_seed else ""
     )
@@ -86,9 +86,9 @@ def load_experiment(name: str) -> tuple[Config, Mapping[str, Any]]:
         raise fault_in(file, error) from error
     if not isinstance(config, Config):
         raise JaxcapError(f"--exp: {file} must define `experiment()`, which returns a jaxcap.Config.")
-    generated = {"encoder": "pixels", "precision": "float32"} | settings.dotted(
-        getattr(module, "GENERATED", {})
-    )
+    usual = {"encoder": "pixels", "languages": "de-en", "precision": "float32"}
+    generated = {flag: value for flag, value in usual.items() if config.uses(flag)}
+    generated |= settings.dotted(getattr(module, "GENERATED", {}))
     return dataclasses.replace(config, name=file.stem), generated
 
 

@@ -9,17 +9,19 @@ from jaxcap.errors import JaxcapError
 from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
 
-_FIXED = ("model", "vocabulary", "language", "split_seed")
+_FIXED = ("model", "vocabulary", "language", "languages", "split_seed")
 """The encoder is fixed too, but by its weights and not by its name."""
 _FREE = ("model.dropout",)
+_MODELS = {"captioning": "caption decoder", "retrieval": "alignment model", "translation": "translator"}
 
 
 def starting_run(config: Config) -> tuple[Path, Config]:
     """The local folder and the config of the run that `--init_from` names."""
     try:
         folder = local_path(str(config.init_from))
-        if (task := saved_config.read_saved(folder).get("task")) != config.task:
-            lacking = "alignment model" if config.task == "retrieval" else "caption decoder"
+        task = saved_config.read_saved(folder).get("task")
+        if task != config.task and not (task == "translation" and _is_objective_only(config)):
+            lacking = _MODELS[config.task]
             raise JaxcapError(f"{folder} is a {task} run, and has no {lacking}.")
         return folder, saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
     except JaxcapError as error:
@@ -28,9 +30,17 @@ def starting_run(config: Config) -> tuple[Path, Config]:
 
 def inherit(config: Config, start: Config) -> Config:
     """The config with the starting run's settings in place of the experiment's."""
-    names = ["vocabulary", "language", "split_seed", "encoder"]
-    is_objective_only = isinstance(config.objective, Rewarded) and not saved_config.model_source(config.model)
-    if is_objective_only or type(config.model) is type(start.model):
+    names = ["vocabulary", "language", "languages", "split_seed", "encoder"]
+    if _is_objective_only(config) and start.task != config.task:  # its own settings are for captions
+        names.append("decode")
+        kept = {
+            f"train.{name}": getattr(start.train, name) for name in ("metric", "max_length", "batch_size")
+        }
+        reward = settings.values(config)["objective.reward"]
+        config = settings.override(
+            config, kept | {"objective.reward": "bleu" if reward == "cider" else reward}
+        )
+    if _is_objective_only(config) or type(config.model) is type(start.model):
         names.append("model")
     if config.data is None or _same_place(config.data, start.data):
         names += DATA_FLAGS
@@ -50,6 +60,10 @@ def check_inheritance(config: Config, start: Config) -> None:
                 f"--{name}={ours[name]} contradicts --init_from={config.init_from}, which has {value}. "
                 "Leave the flag out: it is inherited."
             )
+
+
+def _is_objective_only(config: Config) -> bool:
+    return isinstance(config.objective, Rewarded) and not saved_config.model_source(config.model)
 
 
 def _same_place(ours: str | None, theirs: str | None) -> bool:

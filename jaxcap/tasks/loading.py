@@ -1,14 +1,14 @@
 """Opening a run folder, whatever its task."""
 
+import importlib
 import os
 from pathlib import Path
+from types import ModuleType
 
 from jaxcap.config import Config
 from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
-from jaxcap.tasks.captioning.run import Run
-from jaxcap.tasks.captioning.trained import Trained, read_trained
-from jaxcap.tasks.retrieval.run import RetrievalRun
+from jaxcap.tasks.run import Run
 from jaxcap.training.runtime import prepare_process
 
 
@@ -16,9 +16,13 @@ def load(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Run:
     """Opens a run folder. `trust_code` lets it execute the copy of a user's model file that the run keeps."""
     prepare_process()
     path = local_path(os.fspath(folder)).absolute()
-    config = saved_config.from_saved(path, trust_code=trust_code)
-    return run_of(path, config, read_trained(path, config))
+    return open_run(path, saved_config.from_saved(path, trust_code=trust_code))
 
 
-def run_of(folder: Path, config: Config, trained: Trained) -> Run:
-    return (RetrievalRun if config.task == "retrieval" else Run)(folder, config, trained)
+def open_run(folder: Path, config: Config) -> Run:
+    return task_module(config, "run").open_run(folder, config)
+
+
+def task_module(config: Config, name: str) -> ModuleType:
+    """Each task is a package with `run.open_run(folder, config)` and `job.plan_job(beginning)`."""
+    return importlib.import_module(f"jaxcap.tasks.{config.task}.{name}")

@@ -1,7 +1,7 @@
 """A run folder that is being written: its lock, and the rule for what may change when it resumes."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +10,32 @@ import filelock
 from jaxcap import settings
 from jaxcap.config import Config
 from jaxcap.errors import JaxcapError, name_some
-from jaxcap.files import PARTIAL, is_remote, remove, writing
+from jaxcap.files import PARTIAL, digest_of, is_remote, read_bytes, read_json, remove, writing
 from jaxcap.remote import Mirror
 from jaxcap.tasks import saved_config
 from jaxcap.training import hosts, logs, progress
 
 RECORD = "data.json"
 VOCABULARY = "vocabulary.model"
+SOURCE_VOCABULARY = "source_vocabulary.model"
+TRAINED_ON = "trained_on.safetensors"
 ENCODER = "encoder.safetensors"
 SCALING = "feature_scaling.safetensors"
 RESULTS = "results.json"
 REPORT = "report.html"
 _LOCK = ".lock"
 _CONTENTS = (
-    *(RESULTS, REPORT, RECORD, VOCABULARY, ENCODER, SCALING, saved_config.MODEL_FILE),
+    *(
+        RESULTS,
+        REPORT,
+        RECORD,
+        VOCABULARY,
+        SOURCE_VOCABULARY,
+        TRAINED_ON,
+        ENCODER,
+        SCALING,
+        saved_config.MODEL_FILE,
+    ),
     *(progress.FILE, progress.CHECKPOINTS, logs.FILE, logs.EVENTS),
 )
 _MAY_CHANGE = frozenset({
@@ -65,7 +77,10 @@ class RunFolder:
         # A setting that the run lacks came later, and its default does what was done before.
         defaults = {name: entry.default for name, entry in settings.list_settings(config).items()}
         del defaults["trust_code"]
-        before, now = defaults | settings.dotted(saved), settings.dotted(saved_config.to_saved(config))
+        before, now = (
+            defaults | settings.dotted(saved),
+            defaults | settings.dotted(saved_config.to_saved(config)),
+        )
         changed = [
             name for name in now | before if name not in _MAY_CHANGE and before.get(name) != now.get(name)
         ]
@@ -115,6 +130,21 @@ class RunFolder:
                 raise JaxcapError(
                     f"--workdir: {error}\nTraining would overwrite its {name_some(taken)}. Choose another."
                 ) from error
+
+
+def read_kept(folder: Path, names: Sequence[str]) -> list[bytes]:
+    """Files such as the vocabulary, which mean something only beside the weights trained on them."""
+    digests, contents = read_json(folder / RECORD)["digests"], [read_bytes(folder / name) for name in names]
+    for name, content in zip(names, contents, strict=True):
+        if digest_of(content) != digests[name]:
+            raise JaxcapError(
+                f"{folder / name} is not the file that the run's weights were trained with. Restore it."
+            )
+    return contents
+
+
+def is_part_of_run(path: Path) -> bool:
+    return path.name in (saved_config.FILE, *_CONTENTS) and (path.parent / progress.FILE).exists()
 
 
 def _difference(name: str, before: Any, now: Any) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcap import models, settings
-from jaxcap.config import OBJECTIVES, Config
+from jaxcap.config import METRICS, OBJECTIVES, Config
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_json
 from jaxcap.nn.decoder import Decoder
@@ -24,7 +24,15 @@ def to_saved(config: Config) -> dict[str, Any]:
     saved: dict[str, Any] = {"format_version": FORMAT_VERSION, "task": config.task, "name": config.name}
     for field in settings.own_fields(config):
         value = getattr(config, field.name)
-        saved[field.name] = settings.values(value) if dataclasses.is_dataclass(value) else value
+        if dataclasses.is_dataclass(value):
+            used = {
+                name: own
+                for name, own in settings.values(value).items()
+                if config.uses(f"{field.name}.{name}")
+            }
+            saved |= {field.name: used} if used else {}
+        elif config.uses(field.name):
+            saved[field.name] = value
     del saved["trust_code"]  # a run folder cannot vouch for itself
     saved["objective"] = {"class": type(config.objective).__name__, **saved["objective"]}
     saved["model"] = describe_model(config.model)
@@ -80,7 +88,7 @@ def read_saved(folder: Path) -> dict[str, Any]:
 def from_saved(folder: Path, *, trust_code: bool, known_model: Decoder | None = None) -> Config:
     """`known_model` is one that the caller has in hand. If it has the run's code, no file is executed."""
     saved = read_saved(folder)
-    if saved.get("task") not in ("captioning", "retrieval"):
+    if saved.get("task") not in list(METRICS):
         raise JaxcapError(
             f"{folder} is a {saved.get('task')} run, which this jaxcap cannot open. Upgrade it."
         )

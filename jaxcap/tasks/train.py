@@ -2,12 +2,9 @@
 
 import dataclasses
 import logging
-import tempfile
 import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from jaxcap import settings
 from jaxcap.config import OWN_FEATURES, Config
@@ -15,20 +12,13 @@ from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
 from jaxcap.models import Alignment
 from jaxcap.nn.decoder import Decoder
-from jaxcap.nn.linear import Params
+from jaxcap.report.page import render_report
 from jaxcap.tasks import inheritance, saved_config
-from jaxcap.tasks.captioning.dataset import Split, with_features
-from jaxcap.tasks.captioning.inputs import Input
-from jaxcap.tasks.captioning.preparation import prepare
-from jaxcap.tasks.captioning.run import Run, predict_each
-from jaxcap.tasks.captioning.searching import Member
-from jaxcap.tasks.captioning.stages import build_stages
-from jaxcap.tasks.captioning.trained import Trained, read_trained
+from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.experiments import default_workdir
-from jaxcap.tasks.image_features import FeatureExtractor
-from jaxcap.tasks.loading import run_of
-from jaxcap.tasks.retrieval.run import rank_each
-from jaxcap.tasks.retrieval.stages import ranking_stage
+from jaxcap.tasks.job import Job
+from jaxcap.tasks.loading import open_run, task_module
+from jaxcap.tasks.run import Run
 from jaxcap.tasks.run_folder import REPORT, RESULTS, RunFolder
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -38,7 +28,6 @@ from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
 
-_EXAMPLES = 8
 _PLACES = ("data", "images", "features", "word_vectors", "init_from")
 
 
@@ -52,29 +41,10 @@ def train(config: Config) -> Run:
     folder = RunFolder(str(config.workdir))
     parent = _parent(config) if config.init_from else None
     with folder.locked():
-        prepared = prepare(config, folder, devices, parent)
-        start = prepared.start
-        decoding = dataclasses.replace(
-            config.decode, max_length=config.decode.max_length or start.record.max_length
-        )
-        scorers = {
-            name: run_of(folder.path, config, start)._scorer(split, decoding, devices)
-            for name, split in prepared.splits.items()
-            if name != "train" and split.images
-        }
-        if "val" not in scorers:
-            log.warning(
-                "There are no validation images, so the last weights are kept and nothing stops early."
-            )
-
-        def validate(weights: Params) -> dict[str, float]:
-            return _judged(scorers["val"].validate, scorers["val"].split, start, weights)
-
-        parts = start.captioner, prepared.training_set, validate if "val" in scorers else None
-        if config.task == "retrieval":
-            stages = [ranking_stage(config, *parts)]
-        else:
-            stages = build_stages(dataclasses.replace(config, decode=decoding), *parts, start.encoder)
+        job: Job = task_module(config, "job").plan_job(Beginning(config, folder, devices, parent))
+        stages = job.stages
+        if not stages[-1].validate:
+            log.warning("There is no validation split, so the last weights are kept and nothing stops early.")
 
         loop = Loop(folder.path, devices, on_commit=folder.publish, profile=config.profile)
         is_done = all(loop.is_closed(index, stage) for index, stage in enumerate(stages))
@@ -85,36 +55,16 @@ def train(config: Config) -> Run:
         else:
             hosts.decide(lambda: _reopen(folder, config))
         loop.seconds["preparation"] = time.perf_counter() - began
-        weights = loop.run(stages, start.weights)
-        run = run_of(folder.path, config, start.with_weights(weights))
+        weights = loop.run(stages, job.first_weights)
+        run = job.run_with(weights)
 
         if not hosts.decide((folder.path / RESULTS).exists):
             with loop.timed("scoring"):
-                on_devices = devices.replicate(weights)
-                results = {
-                    name: _judged(scorer.results, scorer.split, start, on_devices)
-                    for name, scorer in scorers.items()
-                }
-                shown = prepared.splits[next(reversed(scorers), "train")]
-                hosts.decide(lambda: _finish(run, folder, results, shown))
+                results = job.score(devices.replicate(weights))
+                hosts.decide(lambda: _finish(run, job, folder, results))
             spent = ", ".join(f"{cause} {seconds:.0f}" for cause, seconds in loop.seconds.items())
             log.info(f"Done in {time.perf_counter() - began:.0f} s ({spent}). See {config.workdir}/{REPORT}")
     return run
-
-
-def _judged(
-    judge: Callable[[Sequence[Member]], dict[str, float]], split: Split, start: Trained, weights: Params
-) -> dict[str, float]:
-    """`weights` is on the devices. A fine-tuned encoder's features serve once, so they are not cached."""
-    trained = start.with_weights(weights)
-    with tempfile.TemporaryDirectory(prefix="jaxcap-") as scratch:
-        if trained.encoder is not start.encoder:
-            split = with_features(
-                {"": split.images},
-                FeatureExtractor(trained.encoder, trained.captioner.precision),
-                Path(scratch),
-            )[""]
-        return judge([Member(trained.captioner, trained.weights, split.features)])
 
 
 def _settled(config: Config) -> Config:
@@ -136,13 +86,13 @@ def _absolute(place: str) -> str:
     return place.rstrip("/") if is_remote(place) else str(Path(place).expanduser().resolve())
 
 
-def _parent(config: Config) -> tuple[Config, Trained]:
+def _parent(config: Config) -> Run:
     if f"{_absolute(str(config.workdir))}/".startswith(f"{config.init_from}/"):
         raise JaxcapError(f"--init_from={config.init_from} is never written to. Give a --workdir outside it.")
     folder, parent = inheritance.starting_run(config)
     inheritance.check_inheritance(config, parent)
     try:
-        return parent, read_trained(folder, parent)
+        return open_run(folder, parent)
     except JaxcapError as error:
         raise JaxcapError(f"--init_from: {error}") from error
 
@@ -156,42 +106,25 @@ def _reopen(folder: RunFolder, config: Config) -> None:
 def _follow_data(folder: RunFolder, config: Config) -> None:
     """Notes where data has moved to, so that `evaluate` finds it."""
     saved = saved_config.read_saved(folder.path)
-    if (
-        moved := saved | {"data": config.data, "images": config.images, "features": config.features}
-    ) != saved:
+    moved = saved | {
+        flag: getattr(config, flag) for flag in ("data", "images", "features") if config.uses(flag)
+    }
+    if moved != saved:
         write_json(folder.path / saved_config.FILE, moved)
         folder.publish()
 
 
-def _finish(run: Run, folder: RunFolder, results: dict[str, dict[str, float]], shown: Split) -> None:
-    from jaxcap.report.page import Example, render_report
-
-    images = [
-        shown.images[index] for index in np.unique(np.linspace(0, len(shown) - 1, _EXAMPLES).astype(int))
-    ]
-    inputs = [Input(image.name, image.path) for image in images]
-    if run.config.task == "retrieval":
-        sentences = [text for image in shown.images for text in image.captions]
-        predictions = rank_each(run, inputs, sentences, False, {})
-    else:
-        predictions = predict_each(run, inputs, {}, with_attention=True)
-    examples = [
-        Example(
-            image.name,
-            prediction.output,
-            image.captions,
-            None if run.config.features else prediction.picture(),
-        )
-        for image, prediction in zip(images, predictions, strict=True)
-        if prediction.output is not None
-    ]
+def _finish(run: Run, job: Job, folder: RunFolder, results: dict[str, dict[str, Any]]) -> None:
+    config, (examples, bars) = run.config, job.exhibit(run)
+    data = Path(config.data).name if config.data else f"generated {config.generated_data}"
     page = render_report(
-        title=f"{run.config.name} on {Path(run.config.data).name if run.config.data else 'generated scenes'}",
-        notes=[] if run.config.data else ["The scenes and their captions are generated."],
+        title=f"{config.name} on {data}",
+        notes=[] if config.data else [f"The {config.generated_data} and their references are generated."],
         settings=saved_config.to_saved(run.config),
         results=results,
         log=read_log(folder.path),
         examples=examples,
+        bars=bars,
     )
     write_bytes(folder.path / REPORT, page.encode())
     write_json(folder.path / RESULTS, results)

@@ -88,7 +88,7 @@ def test_a_fine_tuned_encoder_is_saved_used_and_inherited(photos, tmp_path):
     file.unlink()
 
     run = api.load(shutil.move(folder, tmp_path / "moved"))
-    jax.tree.map(np.testing.assert_array_equal, run._extractor.encoder.params, tuned)
+    jax.tree.map(np.testing.assert_array_equal, run._trained.encoder.params, tuned)
     assert run.evaluate("val")["cider"] == max(row.get("val/cider", 0) for row in log_rows(run.folder)) > 0
     still = {"train": {"steps": 1, "learning_rate": 0, "batch_size": 8}, "decode": {"length_penalty": 1}}
     api.train(

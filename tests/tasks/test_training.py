@@ -9,6 +9,7 @@ from jaxcap import settings
 from jaxcap.data.scenes import scenes_folder
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.tasks.experiments import built_in_experiments
+from jaxcap.tasks.writing.batches import Needs
 from jaxcap.tokens import UNKNOWN
 from tests.support import finish, jaxcap, log_rows, read_json, refusal, start, tiny
 
@@ -81,7 +82,7 @@ def test_every_caption_trains_once_an_epoch_however_many_an_image_has(photos):
 
     from jaxcap.nn.encoders import load_encoder
     from jaxcap.tasks.captioning import dataset
-    from jaxcap.tasks.captioning.batches import Batches, TrainingSet
+    from jaxcap.tasks.captioning.batches import TrainingSet
     from jaxcap.tasks.image_features import FeatureExtractor
     from jaxcap.training.devices import Devices
 
@@ -91,7 +92,7 @@ def test_every_caption_trains_once_an_epoch_however_many_an_image_has(photos):
     vocabulary = Vocabulary.build(sentences, kind="word", min_count=1, size=999)
     data = TrainingSet(train, sentences, vocabulary, Devices())
     for field, wanted in [("targets", True), ("references", False)]:
-        batches = Batches(data, 7, 0, targets=wanted, references=not wanted)
+        batches = data.batches(7, 0, Needs(targets=wanted, references=not wanted))
         rows = np.concatenate([getattr(b, field) for b in batches.between(0, batches.plan.steps_per_epoch)])
         assert sorted(filter(None, map(vocabulary.decode, rows.reshape(-1, 3)))) == sorted(sentences)
 

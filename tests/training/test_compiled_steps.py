@@ -9,7 +9,7 @@ import pytest
 from jaxcap.bench.cases import Cases
 from jaxcap.bench.workload import Sizes, features
 from jaxcap.config import CrossEntropy, Decoding, Mixer, SelfCritical
-from jaxcap.tasks.captioning.searching import compiled_search
+from jaxcap.tasks.writing.searching import compiled_search
 from tests.support import finish, start
 
 SIZES = Sizes(images=4, regions=3, channels=5, words=20, width=8, positions=9)

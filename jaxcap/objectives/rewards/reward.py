@@ -8,7 +8,15 @@ import jax.numpy as jnp
 from jaxcap.errors import JaxcapError
 from jaxcap.objectives.rewards.frequencies import Corpus, Frequencies, count_frequencies
 from jaxcap.objectives.rewards.ngrams import hide_unknown, tidy
-from jaxcap.objectives.rewards.scores import Candidates, References, Scores, bleu4, cider, rouge_l
+from jaxcap.objectives.rewards.scores import (
+    Candidates,
+    References,
+    Scores,
+    bleu4,
+    cider,
+    rouge_l,
+    smoothed_bleu,
+)
 from jaxcap.objectives.rewards.spec import FLAG, Term, parse_reward
 from jaxcap.objectives.rewards.user_function import UserFunction, load_function
 from jaxcap.tokens import PAD
@@ -40,7 +48,7 @@ class Reward:
         if name == "cider":
             assert self.frequencies is not None
             return cider(candidates, references, self.frequencies)
-        return {"bleu4": bleu4, "rouge_l": rouge_l}[name](candidates, references)
+        return {"bleu4": bleu4, "bleu": smoothed_bleu, "rouge_l": rouge_l}[name](candidates, references)
 
 
 def build_reward(spec: str, references: Corpus) -> Reward:

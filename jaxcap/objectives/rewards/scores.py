@@ -37,12 +37,17 @@ def cider(candidates: Candidates, references: References, frequencies: Frequenci
     return 10 * (cosines * penalties).sum(-1) / jnp.maximum((sizes > 0).sum(), 1)
 
 
-def bleu4(candidates: Candidates, references: References) -> Scores:
+def smoothed_bleu(candidates: Candidates, references: References) -> Scores:
+    """Lin and Och's (2004) BLEU+1. Against one reference, plain BLEU-4 is 0 for most samples."""
+    return bleu4(candidates, references, added=jnp.arange(ORDERS) > 0)
+
+
+def bleu4(candidates: Candidates, references: References, added: Array | int = 0) -> Scores:
     own = occurrences(candidates, candidates)
     allowed = occurrences(candidates[:, None], references).max(1)
-    matches = (jnp.minimum(own, allowed) / jnp.maximum(own, 1)).sum(-1)
+    matches = added + (jnp.minimum(own, allowed) / jnp.maximum(own, 1)).sum(-1)
     size, sizes = lengths(candidates), lengths(references)
-    counts = jnp.maximum(size[:, None] - jnp.arange(ORDERS), 0)
+    counts = added + jnp.maximum(size[:, None] - jnp.arange(ORDERS), 0)
     # In logarithms, because a product of four floors underflows in single precision.
     precision = (jnp.log(matches + _BLEU_MATCH_FLOOR) - jnp.log(counts + _BLEU_COUNT_FLOOR)).mean(-1)
 

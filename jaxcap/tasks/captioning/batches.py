@@ -2,38 +2,26 @@
 
 import logging
 import statistics
-from collections.abc import Generator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import jax
 import numpy as np
 import psutil
-from jaxtyping import Array, Float16, Int, UInt8
+from jaxtyping import Int
 
 from jaxcap.config import LONGEST_SENTENCE
-from jaxcap.data.batching import EMPTY, Plan, Ragged
+from jaxcap.data.batching import EMPTY, Ragged
 from jaxcap.data.images import load_pixels
-from jaxcap.data.pipeline import prefetched
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import name_some
 from jaxcap.tasks.captioning.dataset import Split
+from jaxcap.tasks.writing.batches import Batches, Needs
 from jaxcap.tokens import END, UNKNOWN
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 from jaxcap.training.memory import free_bytes
 
 log = logging.getLogger(__name__)
-
-
-class Batch(NamedTuple):
-    source: (
-        Float16[Array, "images regions channels"] | Int[Array, " images"] | UInt8[Array, "images size size 3"]
-    )
-    """The features, their rows in the table that stays on the device, or pixels for fine-tuning."""
-    positions: Int[Array, " images"]
-    """Each image's place in the global batch."""
-    targets: Int[Array, "images captions time"] | None
-    references: Int[Array, "images references length"] | None
 
 
 class TrainingSet:
@@ -50,7 +38,7 @@ class TrainingSet:
         ]
         # Unknown words keep ids of their own, as rewards need; targets turn them into UNKNOWN.
         encoded = vocabulary.encode_references(sentences)
-        self.references = [
+        self.references: Sequence[Sequence[Sequence[int]]] = [
             [encoded[index][: LONGEST_SENTENCE - 1] for index in own] for own in self.sentences_of
         ]
         self.sentences = Ragged([[*ids, END] for image in self.references for ids in image])
@@ -65,7 +53,7 @@ class TrainingSet:
                 f"{name_some(cut)}."
             )
         self.typical_count = statistics.median_high(map(len, self.sentences_of))
-        self.feature_shape = split.features(np.arange(1)).shape[1:]
+        self.source_shape = split.features(np.arange(1)).shape[1:]
         self.table = (
             devices.replicate(split.features(np.arange(len(split)))) if self._stays_on_device() else None
         )
@@ -75,31 +63,20 @@ class TrainingSet:
         """Tokens enough for 99% of the captions, END included."""
         return int(np.percentile(self.sentences.lengths[:-1], 99, method="higher"))
 
+    def batches(self, batch_size: int, seed: int, needs: Needs) -> Batches:
+        return _ImageBatches(self, batch_size, seed, needs)
+
     def _stays_on_device(self) -> bool:
         """At an accelerator's speed, copying each batch of features would take longer than the step."""
-        size = 2 * len(self.split) * int(np.prod(self.feature_shape))
+        size = 2 * len(self.split) * int(np.prod(self.source_shape))
         room = min(free_bytes(self.devices) // 2, psutil.virtual_memory().available // 3)
         return not self.devices.are_cpus and not hosts.largest(int(size > room))
 
 
-class Batches:
-    def __init__(
-        self,
-        data: TrainingSet,
-        batch_size: int,
-        seed: int,
-        *,
-        targets: bool,
-        references: bool,
-        fixed_length: int | None = None,
-        image_size: int | None = None,
-    ) -> None:
-        """With `targets`, a row holds the typical number of captions; an image with more takes more rows.
-
-        With `image_size`, batches hold pixels in place of features.
-        """
-        self.image_size = image_size
-        self.data, self.devices, self.has_references = data, data.devices, references
+class _ImageBatches(Batches):
+    def __init__(self, data: TrainingSet, batch_size: int, seed: int, needs: Needs) -> None:
+        """With targets, a row holds the typical number of captions; an image with more takes more rows."""
+        self.data, (targets, _, fixed_length, _) = data, needs
         each = data.typical_count
         rows = [
             (image, own[start : start + each])
@@ -110,33 +87,21 @@ class Batches:
         self._targets = Ragged([own for _, own in rows], fill=EMPTY) if targets else None
         self._references = Ragged(data.sentences_of, fill=EMPTY)
         lengths = [fixed_length or max(data.sentences.lengths[own.start : own.stop]) for _, own in rows]
-        self.size = min(batch_size, -(-len(rows) // self.devices.count) * self.devices.count)
-        self.plan = Plan(np.array(lengths), self.size, seed)
+        super().__init__(np.array(lengths), batch_size, seed, needs, data.devices)
 
-    def between(self, start: int, stop: int) -> Generator[Batch, None, None]:
-        yield from prefetched(
-            range(start, stop), self.at, threads=1 if self.devices.are_cpus else 16 if self.image_size else 4
-        )
-
-    def at(self, step: int) -> Batch:
-        """This host reads only its own share."""
+    def load(self, step: int) -> tuple[Any, Any, Any]:
         rows, length = self.plan.batch(step)
-        most = self._references.lengths[self._images[rows]].max()
-        images = self._images[self.devices.share(rows)]
-        positions = self.devices.share(np.arange(self.size, dtype=np.int32))
-        texts = self._texts(self.devices.share(rows), length, most)
-        return self.devices.split(Batch(self._source(images), positions, *texts))  # type: ignore[arg-type]
+        most, own = self._references.lengths[self._images[rows]].max(), self.devices.share(rows)
+        return self._source(self._images[own]), *self._texts(own, length, most)
 
-    def largest(self, size: int) -> Batch:
-        texts = self._texts(np.zeros(1, int), self.plan.bounds[-1], self._references.lengths.max())
-        one = Batch(self._source(np.zeros(1, int)), np.zeros(1, np.int32), *texts)  # type: ignore[arg-type]
-        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), one)
-        return self.devices.split_shapes(shapes)
+    def load_costliest(self) -> tuple[Any, Any, Any]:
+        one = np.zeros(1, int)
+        return self._source(one), *self._texts(one, self.plan.bounds[-1], self._references.lengths.max())
 
     def _source(self, images: Int[np.ndarray, " images"]) -> np.ndarray:
-        if self.image_size:
+        if self.needs.image_size:
             return np.stack(
-                [load_pixels(self.data.split.images[row].path, self.image_size) for row in images]
+                [load_pixels(self.data.split.images[row].path, self.needs.image_size) for row in images]
             )
         return self.data.split.features(images) if self.data.table is None else images.astype(np.int32)
 
@@ -145,7 +110,7 @@ class Batches:
         if self._targets:
             targets = data.sentences.padded(self._targets.padded(rows, data.typical_count), length)
             targets = np.where(targets < data.words, targets, UNKNOWN)
-        if self.has_references:
+        if self.needs.references:
             # Room to spare, so one shape serves: COCO's images have five captions, and a few have more.
             count = 2 * data.typical_count
             while count < most_references:

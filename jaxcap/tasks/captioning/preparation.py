@@ -2,42 +2,34 @@
 
 import dataclasses
 import logging
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import safetensors.numpy
 
-from jaxcap.config import Config, Rewarded, VocabularySettings
+from jaxcap.config import Config
 from jaxcap.data.captions import CaptionSet
 from jaxcap.data.own_features import common_shape
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
-from jaxcap.files import digest_of, read_bytes, read_json, write_bytes, write_json
 from jaxcap.metrics.words import split_words
 from jaxcap.nn.encoders import Encoder, load_encoder, own_features
-from jaxcap.nn.precision import resolve_precision
-from jaxcap.objectives.rewards import parse_reward
-from jaxcap.tasks import saved_config
+from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.captioning import dataset, word_vectors
 from jaxcap.tasks.captioning.batches import TrainingSet
-from jaxcap.tasks.captioning.captioner import Captioner, measure_scaling
 from jaxcap.tasks.captioning.dataset import DataRecord, Split
-from jaxcap.tasks.captioning.trained import Trained, read_kept
+from jaxcap.tasks.captioning.run import CaptionRun
+from jaxcap.tasks.captioning.trained import FILES, Trained, captioner_of
 from jaxcap.tasks.image_features import FeatureExtractor
-from jaxcap.tasks.run_folder import ENCODER, RECORD, SCALING, VOCABULARY, RunFolder
+from jaxcap.tasks.run_folder import ENCODER, RunFolder
+from jaxcap.tasks.writing.writer import build_vocabulary, measure_scaling
 from jaxcap.tokens import UNKNOWN
-from jaxcap.training import hosts
-from jaxcap.training.devices import Devices
-from jaxcap.user_code import fault_in
 
 log = logging.getLogger(__name__)
 
 _SCALING_IMAGES = 1024
-_FEW_CAPTIONS = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,39 +40,21 @@ class Prepared:
     training_set: TrainingSet
 
 
-def prepare(
-    config: Config, folder: RunFolder, devices: Devices, parent: tuple[Config, Trained] | None
-) -> Prepared:
-    """Checks a run that resumes against what it was made with, or starts a new one."""
-    saved = hosts.decide(folder.resumable)
-    resumed = None
-    if saved:
-        folder.check_resumable(saved, config)
-        resumed = DataRecord(**hosts.decide(lambda: read_json(folder.path / RECORD)))
-    inherited = parent[1] if parent else None
+def prepare(beginning: Beginning) -> Prepared:
+    config, parent = beginning.config, beginning.parent
+    assert parent is None or isinstance(parent, CaptionRun)
+    inherited = parent._trained if parent else None
 
     captions = dataset.read_data(config, inherited.record.split_of if inherited else None)
-    encoder = _encoder(config, folder, saved, parent, captions)
+    encoder = _encoder(config, beginning.folder, beginning.saved, parent, captions)
     if config.finetune.from_epoch is not None and not (encoder.module and encoder.params):
         raise JaxcapError(
             f"--finetune.from_epoch: there are no weights to tune in {config.encoder}. Give --encoder."
         )
-    digests = {
-        "encoder": encoder.fingerprint,
-        "init_from": _weights_digest(inherited),
-        "objective.reward": _reward_digest(config),
-        "word_vectors": word_vectors.digest(config),
-    }
-    _check_contents(folder, resumed, digests)
+    beginning.note({"encoder": encoder.fingerprint, "word_vectors": word_vectors.digest(config)})
     sizes = ", ".join(f"{len(images):,} {name}" for name, images in captions.splits.items())
-    source = (
-        f"{config.data} ({captions.layout})"
-        if config.data
-        else "generated scenes, with a model scaled to them (no --data)"
-    )
-    log.info(f"Data: {source}: {sizes} images")
+    beginning.announce(captions.layout, f"{sizes} images")
     log.info(f"Encoder: {config.encoder}")
-    log.info(f"Devices: {devices}, with {resolve_precision(config.precision)} products")
 
     splits = dataset.with_features(captions.splits, FeatureExtractor(encoder, config.precision))
     train = splits["train"]
@@ -88,32 +62,24 @@ def prepare(
         raise JaxcapError(
             f"{config.data} leaves no readable image to train on. Add images, or try another --split_seed."
         )
-    digests["data"] = dataset.content_digest(splits)
-    _check_contents(folder, resumed, digests)
+    beginning.note({"data": dataset.content_digest(splits)})
 
     sentences = [
         " ".join(split_words(text, config.language)) for image in train.images for text in image.captions
     ]
 
-    def fixed_files() -> dict[str, bytes]:
-        if resumed:
-            return read_kept(folder.path, resumed)
-        vocabulary = (
-            inherited.captioner.vocabulary if inherited else _build_vocabulary(sentences, config.vocabulary)
-        )
-        scaling = inherited.captioner.scaling if inherited else _measure_scaling(train)
-        return {VOCABULARY: vocabulary.to_bytes(), SCALING: safetensors.numpy.save(scaling)}
+    def build_files() -> list[bytes]:
+        vocabulary = build_vocabulary(sentences, config.vocabulary)
+        return [vocabulary.to_bytes(), safetensors.numpy.save(_measure_scaling(train))]
 
-    files = hosts.decide(fixed_files)
-    vocabulary = Vocabulary(files[VOCABULARY])
-    captioner = Captioner(
-        config.model, vocabulary, safetensors.numpy.load(files[SCALING]), config.language, config.precision
-    )
+    files = beginning.kept_files(FILES, build_files)
+    writer = captioner_of(config, files)
+    vocabulary = writer.vocabulary
     if inherited:
         _check_coverage(vocabulary, sentences, config)
-    training_set = TrainingSet(train, sentences, vocabulary, devices)
+    training_set = TrainingSet(train, sentences, vocabulary, beginning.devices)
     record = DataRecord(
-        digests=digests | {name: digest_of(content) for name, content in files.items()},
+        digests=beginning.digests,
         max_length=training_set.usual_length,
         splits={
             name: {image.name: digest for image, digest in zip(split.images, split.digests, strict=True)}
@@ -123,37 +89,34 @@ def prepare(
     )
     for name, split in splits.items():
         dataset.warn_if_trained_on(name, split, record.trained_on)
-    weights = inherited.weights if inherited else _first_weights(captioner, config, training_set)
-    if config.word_vectors and not resumed:
+    weights = beginning.first_weights(writer, training_set.source_shape)
+    if config.word_vectors and not beginning.saved:
         weights = word_vectors.with_word_vectors(weights, vocabulary, config.word_vectors)
-    count = sum(leaf.size for leaf in jax.tree.leaves(weights))
-    log.info(
-        f"Model: {type(config.model).__name__}, {count:,} weights, {len(vocabulary):,} {vocabulary.kind}s"
+    beginning.write(
+        dataclasses.asdict(record), dict(zip(FILES, files, strict=True)) | {ENCODER: encoder.content}
     )
-    if not resumed:
-        hosts.decide(lambda: _write_fixed_files(folder, config, record, encoder, files))
-    return Prepared(Trained(captioner, weights, encoder, record), splits, training_set)
+    return Prepared(Trained(writer, weights, encoder, record), splits, training_set)
 
 
 def _encoder(
     config: Config,
     folder: RunFolder,
     saved: dict[str, Any] | None,
-    parent: tuple[Config, Trained] | None,
+    parent: CaptionRun | None,
     captions: CaptionSet,
 ) -> Encoder:
     """A run's own copy where there is one, so that neither the hub nor the first file is needed again."""
     if parent:
-        dataset.check_source(config, parent[1].encoder)
+        dataset.check_source(config, parent._trained.encoder)
         if (
-            config.encoder != parent[0].encoder
-            and load_encoder(config.encoder).fingerprint != parent[1].encoder.fingerprint
+            config.encoder != parent.config.encoder
+            and load_encoder(config.encoder).fingerprint != parent._trained.encoder.fingerprint
         ):
             raise JaxcapError(
                 f"--encoder={config.encoder} contradicts --init_from={config.init_from}, which has "
-                f"{parent[0].encoder}. Leave the flag out: it is inherited."
+                f"{parent.config.encoder}. Leave the flag out: it is inherited."
             )
-        return parent[1].encoder
+        return parent._trained.encoder
     if saved and bool(saved.get("features")) != bool(config.features):
         raise folder.refusal("--features" if saved.get("features") else "photographs, not --features")
     if config.features and not saved:
@@ -164,31 +127,6 @@ def _encoder(
         if is_kept and (config.features or not Path(config.encoder).exists())
         else config.encoder
     )
-
-
-def _check_contents(folder: RunFolder, resumed: DataRecord | None, digests: dict[str, str | None]) -> None:
-    for flag, digest in digests.items():
-        if resumed and resumed.digests.get(flag) != digest:
-            what = "its photographs, captions or splits differ" if flag == "data" else "its content differs"
-            raise folder.refusal(f"other --{flag}: {what}")
-
-
-def _weights_digest(trained: Trained | None) -> str | None:
-    return (
-        digest_of(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(trained.weights))) if trained else None
-    )
-
-
-def _reward_digest(config: Config) -> str | None:
-    terms = parse_reward(config.objective.reward) if isinstance(config.objective, Rewarded) else ()
-    sources = [read_bytes(term.file) for term in terms if term.file]
-    return digest_of(b"".join(sources)) if sources else None
-
-
-def _build_vocabulary(sentences: Sequence[str], settings: VocabularySettings) -> Vocabulary:
-    min_count = settings.min_count or (1 if len(sentences) < _FEW_CAPTIONS else 5)
-    size = settings.size or (30_000 if settings.kind == "word" else 4_000)
-    return Vocabulary.build(sentences, kind=settings.kind, min_count=min_count, size=size)
 
 
 def _check_coverage(vocabulary: Vocabulary, sentences: Sequence[str], config: Config) -> None:
@@ -206,34 +144,3 @@ def _check_coverage(vocabulary: Vocabulary, sentences: Sequence[str], config: Co
 def _measure_scaling(train: Split) -> dict[str, np.ndarray]:
     sample = np.unique(np.linspace(0, len(train) - 1, _SCALING_IMAGES).astype(int))
     return measure_scaling(map(train.features, np.array_split(sample, -(-len(sample) // 64))))
-
-
-def _first_weights(captioner: Captioner, config: Config, data: TrainingSet) -> Any:
-    is_users = bool(saved_config.model_source(config.model))
-    try:
-        weights = jax.device_get(captioner.first_weights(config.seed, data.feature_shape))
-        if is_users:  # some faults, such as nn.Dropout, show only in use
-            captioner.readout_shapes(data.feature_shape)
-        return weights
-    except Exception as error:
-        if not is_users:
-            raise
-        raise fault_in(Path(str(sys.modules[type(config.model).__module__].__file__)), error) from error
-
-
-def _write_fixed_files(
-    folder: RunFolder, config: Config, record: DataRecord, encoder: Encoder, files: dict[str, bytes]
-) -> None:
-    # Read first: these may be the very copies that are about to be cleared.
-    copies = {
-        saved_config.MODEL_FILE: saved_config.model_source(config.model),
-        ENCODER: encoder.content or None,
-    }
-    folder.clear()
-    write_json(
-        folder.path / saved_config.FILE, saved_config.to_saved(config)
-    )  # first: it marks the folder as a run
-    write_json(folder.path / RECORD, dataclasses.asdict(record))
-    for name, content in (files | copies).items():
-        if isinstance(content, bytes):
-            write_bytes(folder.path / name, content)

@@ -7,7 +7,7 @@ from jaxcap.config import Decoding
 from jaxcap.metrics.captions import CaptionScorer
 from jaxcap.metrics.words import dangling_share, is_english, split_words
 from jaxcap.tasks.captioning.dataset import Split
-from jaxcap.tasks.captioning.searching import Member, caption
+from jaxcap.tasks.writing.searching import Member, write
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 
@@ -27,7 +27,7 @@ class SplitScorer:
         return hosts.decide(lambda: self._score(texts, meteor=True))
 
     def _texts(self, members: Sequence[Member]) -> list[str]:
-        return [best.text for best, *_ in caption(members, len(self.split), self.settings, self.devices)]
+        return [best.text for best, *_ in write(members, range(len(self.split)), self.settings, self.devices)]
 
     def _score(self, texts: list[str], *, meteor: bool) -> dict[str, float]:
         scores = self._official.score(dict(enumerate(texts)), meteor=meteor).overall

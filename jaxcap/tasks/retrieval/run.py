@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -11,20 +12,21 @@ from jaxcap import settings
 from jaxcap.config import Config, Decoding
 from jaxcap.errors import JaxcapError
 from jaxcap.models.alignment import matches
-from jaxcap.nn.bound import for_vocabulary
-from jaxcap.tasks.captioning.captioner import standardised
 from jaxcap.tasks.captioning.dataset import Split
 from jaxcap.tasks.captioning.inputs import Input, Source, gather_inputs
-from jaxcap.tasks.captioning.prediction import Prediction, Predictions
-from jaxcap.tasks.captioning.run import Partners, Run
-from jaxcap.tasks.captioning.searching import Member
+from jaxcap.tasks.captioning.run import CaptionRun
+from jaxcap.tasks.captioning.trained import read_trained
+from jaxcap.tasks.prediction import Prediction, Predictions
 from jaxcap.tasks.retrieval.scoring import RetrievalScorer, check_size, encoded, score_table
+from jaxcap.tasks.run import Partners
+from jaxcap.tasks.writing.searching import Member
+from jaxcap.tasks.writing.writer import standardised
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
 
 
-class RetrievalRun(Run):
+class RetrievalRun(CaptionRun):
     def predict(
         self,
         inputs: Source | Iterable[Source],
@@ -40,17 +42,25 @@ class RetrievalRun(Run):
         sentences = [sentences] if isinstance(sentences, str) else sentences
         return Predictions(rank_each(self, gather_inputs(inputs), sentences, by_sentence, overrides))
 
-    def _scorer(self, split: Split, decoding: Decoding, devices: Devices) -> Any:
+    def _illustrate(self, inputs: Sequence[Input], split: Split) -> Iterator[Prediction]:
+        return rank_each(self, inputs, [text for image in split.images for text in image.captions], False, {})
+
+    @staticmethod
+    def _scorer(split: Split, language: str, decoding: Decoding, devices: Devices) -> Any:
         return RetrievalScorer(split, devices)
 
-    def _with(self, partners: Partners) -> list[Run]:
+    def _with(self, partners: Partners) -> list[Self]:
         if partners:
             raise JaxcapError(f"--ensemble is for captioners, and {self.folder} is a retrieval run.")
         return [self]
 
 
+def open_run(folder: Path, config: Config) -> RetrievalRun:
+    return RetrievalRun(folder, config, read_trained(folder, config))
+
+
 def rank_each(
-    run: Run,
+    run: CaptionRun,
     inputs: Sequence[Input],
     sentences: Sequence[str],
     by_sentence: bool,
@@ -65,11 +75,11 @@ def rank_each(
         )
     check_size(len(inputs), len(sentences))
     config: Config = run.config.replace(given)
-    results = list(run._extractor.extract([each.photograph for each in inputs]))
-    features = run._extractor.stacked(results, len(inputs))
+    results = list(run._extractor(config.precision).extract([each.photograph for each in inputs]))
+    features = run._extractor(config.precision).stacked(results, len(inputs))
     errors = {row: str(result) for row, result in enumerate(results) if isinstance(result, JaxcapError)}
     del results
-    member = Member(run._captioner(config), run._local_weights, features.__getitem__)
+    member = Member(run._writer_for(config), run._local_weights, features.__getitem__)
     table = score_table(member, len(inputs), sentences, Devices(jax.local_devices()))
     table[list(errors)] = -np.inf
 
@@ -79,13 +89,13 @@ def rank_each(
         )
         best, *others = np.argsort(-scores, kind="stable")[: config.decode.n_best]
         row, column = (best, query) if by_sentence else (query, best)
-        ids = encoded(member.captioner, sentences[column])
+        ids = encoded(member.writer, sentences[column])
         return Prediction(
             input=sentences[query] if by_sentence else inputs[query].name,
             output=names[best],
             score=float(scores[best]),
             alternatives=tuple((names[i], float(scores[i])) for i in others if scores[i] > -np.inf),
-            tokens=tuple(member.captioner.vocabulary.pieces(ids)),
+            tokens=tuple(member.writer.vocabulary.pieces(ids)),
             attention=_alignment(member, row, ids).reshape(-1, *run._trained.encoder.feature_shape[:2]),
             _photograph=inputs[row].photograph if run._trained.encoder.module else None,
         )
@@ -102,10 +112,10 @@ def rank_each(
 
 def _alignment(member: Member, row: int, ids: list[int]) -> np.ndarray:
     """Each word's best cell, or all cells alike where the whole image suits it best."""
-    captioner, features = member.captioner, member.features_of(np.array([row]))
-    model = for_vocabulary(captioner.model, len(captioner.vocabulary))
+    writer, features = member.writer, member.sources_of(np.array([row]))
+    model = writer.sized_model
     tokens = np.pad(np.array([ids], np.int32), ((0, 0), (0, 16 - len(ids) % 16)))
-    best = np.array(_best_regions(model, member.weights, captioner.scaling, features, tokens))[: len(ids)]
+    best = np.array(_best_regions(model, member.weights, writer.scaling, features, tokens))[: len(ids)]
     real = ~np.isnan(features[0, :, 0])
     return np.vstack([np.where(real[:, None], np.diag(real), real / real.sum()), real / real.sum()])[best]
 

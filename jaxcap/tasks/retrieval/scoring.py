@@ -14,11 +14,10 @@ from jaxcap.errors import JaxcapError
 from jaxcap.metrics.retrieval import retrieval_scores
 from jaxcap.metrics.words import split_words
 from jaxcap.models.alignment import pair_scores
-from jaxcap.nn.bound import for_vocabulary
 from jaxcap.nn.precision import use_precision
-from jaxcap.tasks.captioning.captioner import Captioner, standardised
 from jaxcap.tasks.captioning.dataset import Split
-from jaxcap.tasks.captioning.searching import Member
+from jaxcap.tasks.writing.searching import Member
+from jaxcap.tasks.writing.writer import Writer, standardised
 from jaxcap.training.devices import Devices
 
 MOST_IMAGES = 10_000
@@ -49,27 +48,27 @@ def check_size(images: int, sentences: int) -> None:
         )
 
 
-def encoded(captioner: Captioner, sentence: str) -> list[int]:
-    return captioner.vocabulary.encode(" ".join(split_words(sentence, captioner.language)))[:LONGEST_SENTENCE]
+def encoded(writer: Writer, sentence: str) -> list[int]:
+    return writer.vocabulary.encode(" ".join(split_words(sentence, writer.language)))[:LONGEST_SENTENCE]
 
 
 def score_table(
     member: Member, images: int, sentences: Sequence[str], devices: Devices
 ) -> Float[np.ndarray, "images sentences"]:
-    captioner = member.captioner
-    model = for_vocabulary(captioner.model, len(captioner.vocabulary))
-    embed, score = _compiled(model, captioner.precision, devices)
+    writer = member.writer
+    model = writer.sized_model
+    embed, score = _compiled(model, writer.precision, devices)
     shared, size = (
-        (member.weights, devices.replicate(captioner.scaling)),
+        (member.weights, devices.replicate(writer.scaling)),
         devices.batch_size(images, _IMAGES_AT_ONCE),
     )
     blocks = (np.minimum(np.arange(start, start + size), images - 1) for start in range(0, images, size))
     regions = [
-        devices.gather(embed(shared, devices.split(member.features_of(devices.share(b))))) for b in blocks
+        devices.gather(embed(shared, devices.split(member.sources_of(devices.share(b))))) for b in blocks
     ]
     shared = member.weights, devices.replicate(np.stack(regions))
 
-    tokens = Ragged([encoded(captioner, sentence) for sentence in sentences])
+    tokens = Ragged([encoded(writer, sentence) for sentence in sentences])
     size = devices.batch_size(len(sentences), _SENTENCES_AT_ONCE)
     order, table = np.argsort(tokens.lengths[:-1]), np.empty((images, len(sentences)), np.float32)
     for own in np.split(order, range(size, len(order), size)):

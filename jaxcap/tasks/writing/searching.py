@@ -1,4 +1,4 @@
-"""From features to captions, on all devices, with one captioner or an ensemble."""
+"""From sources to sentences, on all devices, with one model or an ensemble."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,30 +11,30 @@ from jaxcap.config import Decoding
 from jaxcap.data.pipeline import prefetched
 from jaxcap.decoding.adapters import averaged
 from jaxcap.decoding.search import search
-from jaxcap.metrics.words import join_words
 from jaxcap.nn.bound import Bound, for_vocabulary
 from jaxcap.nn.decoder import Decoder
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import use_precision
-from jaxcap.tasks.captioning.captioner import Captioner, Features, Scaling, standardised
+from jaxcap.tasks.writing.writer import Scaling, Writer, standardised
 from jaxcap.tokens import END, PAD
 from jaxcap.training.devices import Devices
 from jaxcap.training.memory import exhaustion_explained
 
 
 class Member(NamedTuple):
-    captioner: Captioner
+    writer: Writer
     weights: Params
     """On the devices."""
-    features_of: Callable[[Int[np.ndarray, " images"]], Features]
+    sources_of: Callable[[Int[np.ndarray, " sources"]], np.ndarray]
 
 
-class Caption(NamedTuple):
+class Sentence(NamedTuple):
     text: str
     score: float
     """The summed log-probability, END included."""
     tokens: list[str]
-    attention: Float[np.ndarray, "tokens regions"] | None
+    attention: Float[np.ndarray, "tokens positions"] | None
+    has_ended: bool
 
 
 @functools.lru_cache(maxsize=16)
@@ -46,7 +46,7 @@ def compiled_search(
     devices: Devices,
     with_attention: bool,
 ) -> Callable[[Any, Any], Any]:
-    """`search([(weights, scaling)], ([features], positions))`, with an entry in each list for each model.
+    """`search([(weights, scaling)], ([sources], positions))`, with an entry in each list for each model.
 
     It gives the beams, and the first model's attention for the best.
     """
@@ -71,35 +71,38 @@ def compiled_search(
     return devices.map_examples(search_batch)
 
 
-def batch_size(images: int, settings: Decoding, devices: Devices) -> int:
-    sentences = settings.n_best if settings.sample else settings.beam_size
-    return devices.batch_size(images, max((192 if devices.are_cpus else 1536) // sentences, 1))
+def batch_size(sources: int, settings: Decoding, devices: Devices, weight: int = 1) -> int:
+    """`weight` is how many times as long as usual the sources are."""
+    sentences = (settings.n_best if settings.sample else settings.beam_size) * max(weight, 1)
+    return devices.batch_size(sources, max((192 if devices.are_cpus else 1536) // sentences, 1))
 
 
-def caption(
+def write(
     members: Sequence[Member],
-    count: int,
+    rows: Sequence[int],
     settings: Decoding,
     devices: Devices,
     *,
+    size: int | None = None,
     with_attention: bool = False,
     first_position: int = 0,
-) -> Iterator[list[Caption]]:
-    """Each of `count` images' beams, best first, or samples."""
-    first, models = members[0].captioner, tuple(member.captioner.model for member in members)
+) -> Iterator[list[Sentence]]:
+    """The beams, best first, or samples of each of these sources, in batches of `size`."""
+    first, models = members[0].writer, tuple(member.writer.sized_model for member in members)
     search_batch = compiled_search(
         models, len(first.vocabulary), first.precision, settings, devices, with_attention
     )
-    shared = [(member.weights, devices.replicate(member.captioner.scaling)) for member in members]
-    size = batch_size(count, settings, devices)
+    shared = [(member.weights, devices.replicate(member.writer.scaling)) for member in members]
+    size = size or batch_size(len(rows), settings, devices)
 
     def load(start: int) -> tuple[int, Any]:
-        # The last image fills the last batch, and its copies are dropped.
-        indices = devices.share(np.minimum(np.arange(start, start + size, dtype=np.int32), count - 1))
-        features = [member.features_of(indices) for member in members]
-        return min(size, count - start), devices.split((features, first_position + indices))
+        own = np.array(rows[start : start + size], np.int32)
+        # The last source fills the last batch, and its copies are dropped.
+        indices = devices.share(np.pad(own, (0, size - len(own)), "edge"))
+        sources = [member.sources_of(indices) for member in members]
+        return len(own), devices.split((sources, first_position + indices))
 
-    for real, batch in prefetched(range(0, count, size), load, threads=1):
+    for real, batch in prefetched(range(0, len(rows), size), load, threads=1):
         with exhaustion_explained("Try a smaller --decode.beam_size or --decode.n_best."):
             beams, attention = devices.gather(search_batch(shared, batch))
         for row in range(real):
@@ -109,7 +112,6 @@ def caption(
             yield [best._replace(attention=looked), *others]
 
 
-def _spelt(captioner: Captioner, tokens: Any, score: float) -> Caption:
+def _spelt(writer: Writer, tokens: Any, score: float) -> Sentence:
     ids = [token for token in tokens if token not in (PAD, END)]
-    text = join_words(captioner.vocabulary.decode(ids).split(), captioner.language)
-    return Caption(text, float(score), captioner.vocabulary.pieces(ids), None)
+    return Sentence(writer.text(ids), float(score), writer.vocabulary.pieces(ids), None, END in tokens)

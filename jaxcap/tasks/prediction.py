@@ -22,17 +22,29 @@ class Prediction:
     alternatives: tuple[tuple[str, float], ...] = dataclasses.field(default=(), repr=False)
     """The other outputs and their scores, when `n_best` is above 1."""
     tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
-    attention: Float[np.ndarray, "tokens rows columns"] | None = dataclasses.field(default=None, repr=False)
-    """Where each token looked, over the whole upright picture. None for a model without attention.
+    source_tokens: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    """Those of a sentence that was translated."""
+    attention: Float[np.ndarray, "tokens *places"] | None = dataclasses.field(default=None, repr=False)
+    """Where each token looked, if it did: rows and columns of the upright picture, or the source.
 
     Under adaptive attention a token's weights sum to how much it looked at the image at all.
     """
     _photograph: Path | PIL.Image.Image | None = dataclasses.field(default=None, repr=False)
 
+    @property
+    def ranked(self) -> list[tuple[str | None, float | None]]:
+        """The output with its score, and then the alternatives."""
+        return [(self.output, self.score), *self.alternatives]
+
     def picture(self) -> PIL.Image.Image:
-        """The photograph, and a panel for each token that shows where it looked."""
+        """Where each token looked: a panel of the photograph for each, or a grid over the source's tokens."""
+        from jaxcap.report.alignment import draw_alignment
         from jaxcap.report.attention import draw_attention
 
+        if self.source_tokens:
+            if self.attention is None:
+                raise JaxcapError("This translation has no attention to draw.")
+            return draw_alignment(self.source_tokens, self.tokens, self.attention)
         if self._photograph is None:
             raise JaxcapError(
                 self.error or "This run was trained on --features, so it has no photograph to draw on."
@@ -45,9 +57,8 @@ class Prediction:
     def _repr_html_(self) -> str:
         from jaxcap.report.page import render_prediction
 
-        return render_prediction(
-            self.error or str(self.output), None if self._photograph is None else self.picture()
-        )
+        has_picture = self._photograph is not None or (self.source_tokens and self.attention is not None)
+        return render_prediction(self.error or str(self.output), self.picture() if has_picture else None)
 
 
 class Predictions(list[Prediction]):

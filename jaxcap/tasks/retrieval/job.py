@@ -1,4 +1,4 @@
-"""The one stage that trains an alignment model."""
+"""Training an alignment model: as a captioner, but with one stage of ranking."""
 
 from typing import Any
 
@@ -8,26 +8,34 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxcap.config import Config, Ranking
 from jaxcap.models.alignment import pair_scores
 from jaxcap.nn import noise
-from jaxcap.nn.bound import for_vocabulary
+from jaxcap.nn.encoders import Encoder
 from jaxcap.nn.linear import Params
-from jaxcap.nn.precision import use_precision
 from jaxcap.objectives.likelihood import Tallies
 from jaxcap.objectives.ranking import ranking_losses
-from jaxcap.tasks.captioning.batches import Batch, Batches, TrainingSet
-from jaxcap.tasks.captioning.captioner import Captioner, standardised
-from jaxcap.tasks.captioning.stages import Validate
+from jaxcap.tasks.beginning import Beginning
+from jaxcap.tasks.captioning import job as captioning
+from jaxcap.tasks.captioning.batches import TrainingSet
+from jaxcap.tasks.job import Job
+from jaxcap.tasks.retrieval.run import RetrievalRun
+from jaxcap.tasks.staging import Validate, stage_of
+from jaxcap.tasks.writing.batches import Batch, Needs
+from jaxcap.tasks.writing.writer import Writer, standardised
 from jaxcap.tokens import PAD
 from jaxcap.training.devices import AXIS
 from jaxcap.training.learner import Learner
 from jaxcap.training.stage import Stage
 
 
-def ranking_stage(
-    config: Config, captioner: Captioner, data: TrainingSet, validate: Validate | None
-) -> Stage:
+def plan_job(beginning: Beginning) -> Job:
+    return captioning.plan_job(beginning, RetrievalRun, _ranking_stages)
+
+
+def _ranking_stages(
+    config: Config, writer: Writer, data: TrainingSet, validate: Validate | None, encoder: Encoder
+) -> list[Stage]:
     assert isinstance(config.objective, Ranking)
-    model, margin = for_vocabulary(captioner.model, len(captioner.vocabulary)), config.objective.margin
-    batches = Batches(data, config.train.batch_size, config.seed, targets=True, references=False)
+    model, margin = writer.sized_model, config.objective.margin
+    batches = data.batches(config.train.batch_size, config.seed, Needs(targets=True, references=False))
 
     def loss(params: Params, shared: Any, batch: Batch, key: PRNGKeyArray, epoch: Array) -> Tallies:
         """Every pair of the global batch competes, so the number of devices changes nothing."""
@@ -45,21 +53,8 @@ def ranking_stage(
         return {"loss": (ranking_losses(*whole, margin)[batch.positions].sum(), real.sum())}
 
     learner = Learner(loss, config.train, batches.plan.steps_per_epoch, config.seed)
-
-    def update(state: Any, shared: Any, batch: Batch) -> tuple[Any, Tallies]:
-        with use_precision(captioner.precision):
-            return learner.update(state, shared, batch)
-
-    return Stage(
-        name="ranking",
-        settings=config.train,
-        steps_per_epoch=batches.plan.steps_per_epoch,
-        batch_size=batches.size,
-        first_state=learner.first_state,
-        update=data.devices.map_update(update),
-        shared=(data.devices.replicate(captioner.scaling), data.table),
-        batches=batches.between,
-        largest_batch=batches.largest,
-        validate=validate,
-        guards_start=bool(config.init_from),
-    )
+    shared = data.devices.replicate(writer.scaling), data.table
+    guards_start = bool(config.init_from)
+    return [
+        stage_of("ranking", learner, batches, shared, writer.precision, validate, guards_start=guards_start)
+    ]

@@ -1,0 +1,72 @@
+"""`jaxcap predict` for the runs that translate."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxcap.data.parallel.lines import read_sentences
+from jaxcap.errors import JaxcapError
+from jaxcap.files import write_bytes
+from jaxcap.remote import local_file
+from jaxcap.tasks.outputs import OutputFile, TableFile
+from jaxcap.tasks.prediction import Prediction
+from jaxcap.tasks.run import Run
+from jaxcap.tasks.translation.run import translate_each
+
+
+def start(
+    trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]
+) -> tuple[int, Iterator[Prediction], OutputFile | None]:
+    """The number of lines, their predictions to come, and the file for them."""
+    for flag in ("images", "sentences", "by_sentence"):
+        if getattr(parsed, flag):
+            raise JaxcapError(f"--{flag} is for photographs, and {parsed.run} translates. Leave it out.")
+    files = {name: local_file(name) for name in parsed.inputs if name != "-"}
+    for name, file in files.items():
+        if " " in name and not Path(file.parts[0][:200]).exists():
+            raise JaxcapError(
+                f"There is no file {name!r}. To translate a sentence, pipe it to: predict RUN -"
+            )
+    output = None
+    if parsed.output:
+        is_table = parsed.output.lower().endswith(".csv")
+        output = (
+            TableFile(parsed.output) if is_table else _TextFile(parsed.output, [*files.values()], trained)
+        )
+    encoding = given.pop("encoding", None)
+    sentences = [
+        line for name in parsed.inputs for line in read_sentences(files.get(name, sys.stdin.buffer), encoding)
+    ]
+    predictions = translate_each(trained, sentences, given, partners, with_attention=bool(parsed.attention))
+    return len(sentences), predictions, output
+
+
+def as_text(prediction: Prediction) -> str:
+    """One line, whatever `n_best` is."""
+    return "\t".join(str(text) for text, _ in prediction.ranked)
+
+
+def picture_name(prediction: Prediction, number: int) -> str:
+    return f"line-{number}"
+
+
+class _TextFile(OutputFile):
+    def __init__(self, place: str, inputs: list[Path], run: Run) -> None:
+        if place.lower().endswith((".json", ".jsonl", ".gz")):
+            raise JaxcapError(
+                f"--output={place}: it is plain text, or a .csv. For JSON, use --json > {place}"
+            )
+        self._kept = [file.resolve() for file in inputs]
+        self._data = run.config.data
+        super().__init__(place)
+
+    def may_replace(self) -> bool:
+        """Nothing in a text shows who wrote it, so this goes by where it lies."""
+        path = self.path.resolve()
+        is_data = self._data and (str(path.parent) == self._data or f"{path}.".startswith(f"{self._data}."))
+        return not (path in self._kept or is_data)
+
+    def write(self) -> None:
+        write_bytes(self.path, "".join(f"{as_text(each)}\n" for each in self.predictions).encode())

@@ -1,0 +1,1 @@
+"""Sentence pairs, read as streams so that a corpus's text is never in memory."""

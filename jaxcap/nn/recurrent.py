@@ -1,0 +1,35 @@
+"""A recurrent layer over a padded batch of sequences, for encoders of text."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxcap.nn.cells import Cell, LSTMState
+from jaxcap.nn.linear import Linear, Tap, for_scan
+
+
+class Recurrent(nn.Module):
+    """Padding leaves the state as it is. So in reverse, each sequence is read from its own last word."""
+
+    cell: Cell
+    reverse: bool = False
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "rows time inputs"], mask: Bool[Array, "rows time"]
+    ) -> tuple[Float[Array, "rows time width"], LSTMState]:
+        """The hidden state at each place, and the state after all of them."""
+        inputs = Linear(self.cell.gates, name="from_input")(x.swapaxes(0, 1))
+        matrix = self.param("from_hidden", nn.initializers.lecun_normal(), (self.cell.width, self.cell.gates))
+        from_hidden, taps = for_scan(matrix, inputs.shape[:2])
+
+        def step(state: LSTMState, now: tuple[Array, Array, Tap]) -> tuple[LSTMState, Array]:
+            from_input, is_real, tap = now
+            after = self.cell(state, from_input, from_hidden(state.hidden, tap))
+            state = jax.tree.map(lambda new, old: jnp.where(is_real[:, None], new, old), after, state)
+            return state, state.hidden
+
+        last, hiddens = lax.scan(step, self.cell.blank(len(x)), (inputs, mask.T, taps), reverse=self.reverse)
+        return hiddens.swapaxes(0, 1), last

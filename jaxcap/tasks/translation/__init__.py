@@ -1,0 +1,1 @@
+"""Translation: from sentence pairs to a run that translates."""

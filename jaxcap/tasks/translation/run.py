@@ -1,0 +1,132 @@
+"""A trained translator."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcap import settings
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config
+from jaxcap.data.parallel.corpus import Corpus
+from jaxcap.data.parallel.lines import read_sentences
+from jaxcap.errors import JaxcapError
+from jaxcap.files import read_json
+from jaxcap.remote import local_file
+from jaxcap.tasks.prediction import Prediction, Predictions
+from jaxcap.tasks.run import Partners, Run, split_to_score
+from jaxcap.tasks.run_folder import RECORD, TRAINED_ON, read_kept
+from jaxcap.tasks.translation.dataset import Keys, keys_from_bytes, read_corpus, warn_if_trained_on
+from jaxcap.tasks.translation.scoring import PairScorer
+from jaxcap.tasks.translation.translating import translate
+from jaxcap.tasks.translation.translator import FILES, SOURCE_SHAPE, Translator
+from jaxcap.training import hosts, progress
+from jaxcap.training.devices import Devices
+
+log = logging.getLogger(__name__)
+
+Text = str | os.PathLike[str]
+
+
+class TranslationRun(Run):
+    def predict(
+        self, inputs: Text | Iterable[Text], *, ensemble: Partners = (), **overrides: Any
+    ) -> Predictions:
+        """A string is one sentence. A `Path` is a file with a sentence on each line."""
+        sentences: list[str] = []
+        for each in inputs if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]:
+            if not isinstance(each, str | os.PathLike):
+                raise JaxcapError(f"Cannot translate a {type(each).__name__}. Give sentences, or a Path.")
+            sentences += (
+                [each]
+                if isinstance(each, str)
+                else read_sentences(local_file(os.fspath(each)), only_utf8=True)
+            )
+        return Predictions(translate_each(self, sentences, overrides, ensemble, with_attention=True))
+
+    def evaluate(
+        self, split: str | None = None, *, ensemble: Partners = (), **overrides: Any
+    ) -> dict[str, Any]:
+        name, given, runs, devices = (
+            split_to_score(split),
+            settings.dotted(overrides),
+            self._with(ensemble),
+            Devices(),
+        )
+        if "data" in given:  # the run's own flags described other files
+            given = dict.fromkeys(("encoding", "columns.source", "columns.target")) | given
+        config = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
+        corpus, trained_on = read_corpus(config), np.concatenate([run._trained_on() for run in runs])
+        rows = corpus.rows(name)
+        if "data" in given and _is_scored_whole(corpus, split and name, trained_on):
+            name, rows = "given", corpus.every
+        if not rows.any():
+            raise JaxcapError(
+                f"{config.data} has no {name} sentences to score. Try another --split, or other --data."
+            )
+        warn_if_trained_on(name, corpus.keys[rows], trained_on)
+        if (
+            "data" not in given
+            and corpus.digest != hosts.decide(lambda: read_json(self.folder / RECORD))["digests"]["data"]
+        ):
+            log.warning("The data has changed since training, so the scores may differ from results.json.")
+        log.info(f"Scoring {rows.sum():,} {name} sentences on {devices}")
+        scorer = PairScorer(corpus.pairs(rows), self._writer.language, config.decode, devices)
+        return scorer.score(
+            [(run._writer_for(config), devices.replicate(run._weights)) for run in runs], final=True
+        )
+
+    def _adjusted(self, given: Mapping[str, Any], allowed: Sequence[str], runs: Sequence[Run]) -> Config:
+        config = super()._adjusted(given, (*allowed, "languages"), runs)
+        if str(config.languages).lower() != str(self.config.languages or config.languages).lower():
+            raise JaxcapError(
+                f"--languages={config.languages}: {self.folder} translates only {self.config.languages}."
+            )
+        return config
+
+    def _trained_on(self) -> Keys:
+        return keys_from_bytes(hosts.decide(lambda: read_kept(self.folder, [TRAINED_ON])[0]))
+
+
+def open_run(folder: Path, config: Config) -> TranslationRun:
+    weights = progress.best_weights(folder)
+    translator = Translator.of(config, read_kept(folder, FILES))
+    translator.check_fit(weights, SOURCE_SHAPE, folder)
+    return TranslationRun(folder, config, translator, weights)
+
+
+def translate_each(
+    run: Run,
+    sentences: Sequence[str],
+    overrides: Mapping[str, Any],
+    ensemble: Partners = (),
+    *,
+    with_attention: bool,
+) -> Iterator[Prediction]:
+    """Predictions as they are made, on this host's devices."""
+    runs = run._with(ensemble)
+    config = run._adjusted(settings.dotted(overrides), DECODING_FLAGS, runs)
+    members = [(each._writer_for(config), each._local_weights) for each in runs]
+    lines, devices = range(1, len(sentences) + 1), Devices(jax.local_devices())
+    translations = translate(
+        members, sentences, config.decode, devices, lines=lines, with_attention=with_attention
+    )
+    for sentence, (source_tokens, (best, *others)) in zip(sentences, translations, strict=True):
+        yield Prediction(
+            input=sentence,
+            output=best.text,
+            score=best.score,
+            alternatives=tuple((other.text, other.score) for other in others),
+            tokens=tuple(best.tokens),
+            source_tokens=tuple(source_tokens),
+            attention=None if best.attention is None else best.attention[:, : len(source_tokens)],
+        )
+
+
+def _is_scored_whole(corpus: Corpus, split: str | None, trained_on: Keys) -> bool:
+    """Real test sets share a few sentences with training. A file that was itself divided shares most."""
+    is_meant = not corpus.has_own_splits and split in (None, corpus.parts[0].split)
+    return is_meant and 2 * np.isin(corpus.keys[corpus.every], trained_on).sum() <= corpus.every.sum()

@@ -1,0 +1,1 @@
+"""What captioning and translation share: a model that writes sentences, its training and its search."""
