@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 import PIL.Image
 
-from jaxcap.bench import workload
-from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, att2in_flops, stopwatch
+from jaxcap.bench import translation, workload
+from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, att2in_flops, spelt, stopwatch
 from jaxcap.config import Config, CrossEntropy, Decoding, SelfCritical, Training
 from jaxcap.data.batching import Ragged
 from jaxcap.data.captions import CaptionedImage
@@ -95,6 +95,18 @@ class Cases:
         }
         return Work(stopwatch(lambda: jax.device_get(search(shared, batch)), jax.block_until_ready), facts)
 
+    def translate(self, variant: str) -> Work:
+        writer = translation.translator(self.sizes, self.vocabulary, _precision(variant))
+        steps = self._steps(*translation.stage(writer, self.sizes, self.devices), workload.PAIR_BATCHES)
+        tokens = sum(len(ids) + 1 for _, targets in workload.pair_batches(self.sizes) for ids in targets)
+        return Work(
+            lambda _: steps.seconds(workload.PAIR_BATCHES), {"tokens": tokens / workload.PAIR_BATCHES}
+        )
+
+    def translate_beam(self, variant: str) -> Work:
+        writer = translation.translator(self.sizes, self.vocabulary, _precision(variant))
+        return translation.beam(writer, self.sizes, self.devices)
+
     def encoder(self, variant: str) -> Work:
         module, pixels = resnet.ResNet((3, 4, 6, 3), bottleneck=True), workload.pixels(self.sizes)
         shapes, random = jax.eval_shape(module.init, jax.random.key(0), pixels[:1]), np.random.default_rng(0)
@@ -144,13 +156,16 @@ class Cases:
         facts["rewards"] = jax.device_get(score(reward, *batch)).tolist()
         return Work(stopwatch(lambda: score(reward, *batch), jax.block_until_ready), facts)
 
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        words = [spelt(range(RESERVED, self.sizes.words))]
+        return Vocabulary.build(words, kind="word", min_count=1, size=self.sizes.words)
+
     def captioner(self, variant: str) -> Writer:
         sizes = self.sizes
         model = Att2in(width=sizes.width, embedding_width=sizes.width, attention_width=sizes.width)
-        words = [_spelt(list(range(RESERVED, sizes.words)))]
-        vocabulary = Vocabulary.build(words, kind="word", min_count=1, size=sizes.words)
         scaling = {"mean": np.zeros(sizes.channels, np.float32), "scale": np.ones(sizes.channels, np.float32)}
-        return Writer(model, vocabulary, scaling, "en", _precision(variant))
+        return Writer(model, self.vocabulary, scaling, "en", _precision(variant))
 
     def weights(self, *, ends: bool = True) -> Params:
         shape = (self.sizes.regions, self.sizes.channels)
@@ -171,7 +186,7 @@ class Cases:
         rows = zip(names, itertools.cycle(workload.features(sizes)))
         store.add((name, row) for name, row in rows if name not in store)
         described = [
-            CaptionedImage(n, Path(n), tuple(map(_spelt, c))) for n, c in zip(names, corpus, strict=True)
+            CaptionedImage(n, Path(n), tuple(map(spelt, c))) for n, c in zip(names, corpus, strict=True)
         ]
         sentences = [text for image in described for text in image.captions]
         data = TrainingSet(Split(described, names, store), sentences, captioner.vocabulary, self.devices)
@@ -216,8 +231,3 @@ class Cases:
 
 def _precision(variant: str) -> str:
     return "float32" if variant.endswith("float32") else resolve_precision("auto")
-
-
-def _spelt(ids: list[int]) -> str:
-    """Words that sort as their ids do, so that the vocabulary gives those ids back."""
-    return " ".join(f"w{token:06}" for token in ids)

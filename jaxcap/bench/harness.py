@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxcap.bench.workload import COCO_IMAGES, Sizes
+from jaxcap.bench.workload import COCO_IMAGES, TRANSLATION, Sizes
 from jaxcap.errors import JaxcapError
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,12 @@ _THEIRS = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "40
 
 def measure(case: str, changes: dict[str, int], rounds: int, also: Collection[str] = ()) -> Iterator[Row]:
     """A row for each batch size. `changes` replaces fields of `Sizes`, and `also` names further variants."""
-    sizes = Sizes(**({"dataset_images": COCO_IMAGES} if case == "reward" else {}) | changes)
+    usual = {
+        "reward": {"dataset_images": COCO_IMAGES},
+        "translate": TRANSLATION,
+        "translate_beam": TRANSLATION,
+    }
+    sizes = Sizes(**usual.get(case, {}) | changes)
     sizes = dataclasses.replace(sizes, dataset_images=max(sizes.dataset_images, sizes.images))
     row = _measure(case, sizes, rounds, also)
     yield row
@@ -49,7 +54,7 @@ def _measure(case: str, sizes: Sizes, rounds: int, also: Collection[str]) -> Row
         for variant in _extra_variants(case, about["precision"], also):
             if ask := theirs if variant.startswith("baseline") else ours:  # type: ignore[assignment]
                 sides[variant] = ask
-        log.info(f"{case}, {sizes.images} images: timing {', '.join(sides)}")
+        log.info(f"{case}, a batch of {sizes.images}: timing {', '.join(sides)}")
         facts = {variant: ask("prepare", variant, case, variant) for variant, ask in sides.items()}
         # The encoder always multiplies in float32.
         rate = ours("prepare", "rate", "matrix_rate", "jaxcap_float32" if case == "encoder" else "jaxcap")

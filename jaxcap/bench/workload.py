@@ -1,4 +1,4 @@
-"""What both sides are timed on: generated features and captions, at COCO's sizes and caption lengths."""
+"""What both sides are timed on: generated data, at the sizes and sentence lengths of COCO and Multi30k."""
 
 import dataclasses
 import time
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Float16, UInt8
 
+from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Plan
 from jaxcap.tokens import END, RESERVED
 
 COCO_LENGTHS = {7: 48, 8: 821, 9: 1138, 10: 1086, 11: 757, 12: 462, 13: 276, 14: 160, 15: 88, 16: 169}
@@ -17,6 +18,13 @@ LOOP_STEPS = 12
 LEARNING_RATE = 1e-9
 """So low that every round samples from the same model."""
 RESNET50_FLOPS = 8.17e9
+TRANSLATION = {"images": 64, "dataset_images": 29_000, "words": 4_000}
+"""The sizes of `rnnsearch` on Multi30k. There, an image stands for a sentence pair."""
+PAIR_BATCHES, BEAM_BATCHES = 12, 4
+"""Batches differ in length, so a figure is the mean of this many."""
+_MEAN_LOG_LENGTHS, _LOG_LENGTH_COVARIANCE = [2.66, 2.61], [[0.129, 0.097], [0.097, 0.101]]
+_LONGEST_PAIR = 61
+SMOOTHING, NEVER = 0.1, -30.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +57,39 @@ def stopwatch(step: Callable[[], Any], wait: Callable[[Any], Any]) -> Callable[[
         return (time.perf_counter() - start) / steps
 
     return seconds
+
+
+def shared_among(seconds: Callable[[int], float], batches: int) -> Callable[[int], float]:
+    return lambda steps: seconds(steps) / batches
+
+
+def spelt(ids: Sequence[int]) -> str:
+    """Words that sort as their ids do, so that a vocabulary gives those ids back."""
+    return " ".join(f"w{token:06}" for token in ids)
+
+
+def pairs(sizes: Sizes) -> list[tuple[list[int], list[int]]]:
+    """Ids without END. The lengths are log-normal, fitted to Multi30k's German and English subwords."""
+    random = np.random.default_rng(0)
+    logs = random.multivariate_normal(_MEAN_LOG_LENGTHS, _LOG_LENGTH_COVARIANCE, sizes.dataset_images)
+    lengths = np.exp(logs).round().astype(int).clip(1, _LONGEST_PAIR)
+    ids = random.integers(RESERVED, sizes.words, (*lengths.shape, _LONGEST_PAIR))
+    return [
+        (own[0, :source].tolist(), own[1, :target].tolist())
+        for own, (source, target) in zip(ids, lengths, strict=True)
+    ]
+
+
+def pair_batches(sizes: Sizes) -> list[tuple[list[list[int]], list[list[int]]]]:
+    """The sources and targets of the first batches that training makes, in which lengths are alike."""
+    every = pairs(sizes)
+    plan = Plan(np.array([max(map(len, pair)) + 1 for pair in every]), sizes.images, 0, PAIR_BUCKETS)
+    batches = ([every[row] for row in plan.batch(step)[0] if row != EMPTY] for step in range(PAIR_BATCHES))
+    return [([source for source, _ in batch], [target for _, target in batch]) for batch in batches]
+
+
+def sources(sizes: Sizes) -> list[list[int]]:
+    return [ids for ids, _ in pairs(dataclasses.replace(sizes, dataset_images=BEAM_BATCHES * sizes.images))]
 
 
 def captions(sizes: Sizes, images: int, seed: int = 0) -> list[list[list[int]]]:
@@ -96,8 +137,8 @@ def imitate_captions(
     to_words[:clocks, END] = 0.6 / tick / clocks
     weights = 1 / np.arange(1, len(word_bias) - RESERVED + 1)
     word_bias[RESERVED:] = np.log(weights / weights.sum())
-    word_bias[:RESERVED] = -30
-    word_bias[END] = -7.95 if ends else -30
+    word_bias[:RESERVED] = NEVER
+    word_bias[END] = -7.95 if ends else NEVER
 
 
 def features(sizes: Sizes) -> Float16[np.ndarray, "images regions channels"]:

@@ -8,7 +8,7 @@ from jaxcap.commands.flags import Parser
 from jaxcap.commands.tables import print_table
 from jaxcap.errors import JaxcapError
 
-CASES = ("xe", "scst", "beam", "encoder", "loop")
+CASES = ("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam")
 _ON_REQUEST = ("reward",)
 _FORMATS = {
     "images": "{}", "jaxcap": "{:.4g} s", "baseline": "{:.4g} s", "ratio": "{:.2f}",
@@ -24,7 +24,7 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         "bench",
         "[CASE...] [--json]",
-        "Times jaxcap beside a PyTorch baseline, at COCO's sizes, on one device. Use an idle machine.",
+        "Times jaxcap beside a PyTorch baseline, on one device. Use an idle machine.",
     )
     parser.add_argument(
         "cases", metavar="CASE", nargs="*", help=f"{', '.join(CASES)} (the default: all those), or reward"
@@ -32,7 +32,10 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_json("print a list with one row for each case and batch size")
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="rounds to take the median of [7]")
     parser.add_argument(
-        "--images", type=int, metavar="N", help="images in a step (default: 16, and 256 on an accelerator)"
+        "--images",
+        type=int,
+        metavar="N",
+        help="images in a step (default: 16), or sentences (64); also 256 on an accelerator",
     )
     parser.add_argument(
         "--dataset_images", type=int, metavar="N", help="images in the data (default: 1,024; reward: 113,287)"

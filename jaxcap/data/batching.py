@@ -11,6 +11,8 @@ from jaxcap.tokens import PAD
 
 EMPTY = -1
 """The index of a place that only fills a batch or a row."""
+PAIR_BUCKETS = 6
+"""For sentence pairs, whose lengths vary more than those of an image's longest caption."""
 _ROWS_PER_BUCKET = 2000
 """Each bucket is a compilation, which a small set would not repay."""
 

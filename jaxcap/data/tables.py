@@ -80,7 +80,7 @@ def read_lines(
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with (
-            opener(path, "rb") if source is path else source as raw,
+            opener(path, "rb") if isinstance(source, Path) else source as raw,
             io.TextIOWrapper(raw, encoding or "utf-8", newline=newline) as file,
         ):
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):

@@ -18,6 +18,7 @@ from tests.support import random_model
 torch = pytest.importorskip("torch")
 
 from jaxcap.bench.baseline import att2in  # noqa: E402
+from jaxcap.bench.baseline.beam import beam_search  # noqa: E402
 from jaxcap.bench.baseline.cases import padded  # noqa: E402
 
 SIZES = workload.Sizes(images=12, regions=3, channels=5, words=12, width=6, positions=10)
@@ -67,9 +68,7 @@ def test_the_beams_are_the_same(twins, sort):
         ours.stepper(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10)
     )
     with torch.no_grad():
-        scores, sentences = zip(
-            *att2in.beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True
-        )
+        scores, sentences = zip(*beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True)
     assert [list(ids[ids != PAD]) for ids in np.asarray(beams.tokens[:, 0])] == list(sentences)
     assert len(set(map(len, sentences))) > 1
     np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
@@ -92,7 +91,9 @@ def test_the_host_reward_is_the_official_cider():
 TINY = {"images": 2, "dataset_images": 8, "regions": 3, "channels": 5, "words": 20, "width": 8}
 
 
-@pytest.mark.parametrize("case", ["xe", "scst", "beam", "encoder", "loop", "reward"])
+@pytest.mark.parametrize(
+    "case", ["xe", "scst", "beam", "encoder", "loop", "reward", "translate", "translate_beam"]
+)
 def test_each_case_runs_on_both_sides(case, tmp_path):
     from jaxcap.bench import cases
     from jaxcap.bench.baseline import cases as baseline

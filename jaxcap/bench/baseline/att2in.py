@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from jaxcap.bench.workload import Sizes
-from jaxcap.tokens import END, PAD, START, UNKNOWN
+from jaxcap.tokens import END, PAD, START
 
 Pair = tuple[Float[Tensor, "rows ..."], Float[Tensor, "rows ..."]]
 """The regions and their keys, or the hidden state and the cell."""
@@ -79,39 +79,3 @@ def roll_out(
         if not unfinished.any():
             break
     return torch.stack(tokens, 1), torch.stack(likelihoods, 1)
-
-
-def beam_search(
-    model: Att2in,
-    features: Float[Tensor, "images regions channels"],
-    beam_size: int,
-    max_length: int,
-    *,
-    sort: bool = True,
-) -> list[tuple[float, list[int]]]:
-    """Each image's best score and sentence. The toolkit sorts all of an image's candidates at every step."""
-    images = len(features)
-    memory, state = model.start(features, beam_size)
-    first_rows = beam_size * torch.arange(images, device=features.device)[:, None]
-    tokens = torch.full((images * beam_size, 1), START, device=features.device)
-    scores = features.new_full((images, beam_size), -torch.inf)
-    scores[:, 0] = 0
-    ended: list[list[tuple[float, list[int]]]] = [[] for _ in range(images)]
-    for time in range(max_length):
-        state, log_probabilities = model(memory, state, tokens[:, -1])
-        log_probabilities[:, UNKNOWN] = -torch.inf
-        if not time:
-            log_probabilities[:, END] = -torch.inf
-        totals = scores[..., None] + log_probabilities.view(images, beam_size, -1)
-        totals = totals.flatten(1) if time else totals[:, 0]
-        ranked, picks = totals.sort(descending=True) if sort else totals.topk(beam_size)
-        scores, picks = ranked[:, :beam_size], picks[:, :beam_size]
-        parents = (first_rows + picks // log_probabilities.shape[1]).flatten()
-        words = picks % log_probabilities.shape[1]
-        tokens = torch.cat([tokens[parents], words.view(-1, 1)], 1)
-        state = state[0][parents], state[1][parents]
-        for image, beam in (words == END).nonzero().tolist():
-            ended[image].append((scores[image, beam].item(), tokens[image * beam_size + beam, 1:].tolist()))
-        scores = scores.masked_fill(words == END, -torch.inf)
-    unfinished = zip(scores[:, 0].tolist(), tokens[::beam_size, 1:].tolist(), strict=True)
-    return [max(found, default=last) for found, last in zip(ended, unfinished, strict=True)]

@@ -11,7 +11,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from jaxcap.bench import workload
-from jaxcap.bench.baseline.att2in import Att2in, beam_search, cross_entropy, roll_out
+from jaxcap.bench.baseline import rnnsearch
+from jaxcap.bench.baseline.att2in import Att2in, cross_entropy, roll_out
+from jaxcap.bench.baseline.beam import beam_search
 from jaxcap.bench.baseline.cider import Cider
 from jaxcap.bench.baseline.resnet import resnet
 from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, stopwatch
@@ -67,6 +69,33 @@ class Cases:
         return self._inference(
             variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=sort)
         )
+
+    def translate(self, variant: str) -> Work:
+        model, batches = self._translator(variant), workload.pair_batches(self.sizes)
+        sides = itertools.cycle(
+            [
+                (padded([sources]).to(self.device), padded([targets]).to(self.device))
+                for sources, targets in batches
+            ]
+        )
+        work = self._training(model, variant, lambda: rnnsearch.cross_entropy(model, *next(sides)))
+        return Work(lambda _: work.seconds(len(batches)))
+
+    def translate_beam(self, variant: str) -> Work:
+        sizes, model = self.sizes, self._translator(variant).eval()
+        model.to_words.bias.data[END] = workload.NEVER
+        sources = sorted(workload.sources(sizes), key=len)
+        batches = [
+            padded([sources[start : start + sizes.images]]).to(self.device)
+            for start in range(0, len(sources), sizes.images)
+        ]
+        work = self._inference(
+            variant,
+            lambda: [
+                beam_search(model, own, sizes.sentences, sizes.positions, sort=False) for own in batches
+            ],
+        )
+        return Work(workload.shared_among(work.seconds, len(batches)))
 
     def encoder(self, variant: str) -> Work:
         model = resnet((3, 4, 6, 3), bottleneck=True).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -134,7 +163,13 @@ class Cases:
             model.compile()
         return model
 
-    def _training(self, model: Att2in, variant: str, loss: Callable[[], Float[Tensor, ""]]) -> Work:
+    def _translator(self, variant: str) -> rnnsearch.RNNsearch:
+        model = rnnsearch.RNNsearch(self.sizes).to(self.device)
+        if variant == "baseline_compiled":
+            model.step = torch.compile(model.step)  # type: ignore[method-assign]
+        return model
+
+    def _training(self, model: torch.nn.Module, variant: str, loss: Callable[[], Float[Tensor, ""]]) -> Work:
         optimiser = torch.optim.Adam(model.parameters(), workload.LEARNING_RATE)
 
         def step() -> Tensor:

@@ -30,7 +30,8 @@ def phrases_folder() -> Path:
 
 
 def _write_phrases(folder: Path) -> None:
-    draw, pairs = random.Random(0), {}
+    draw = random.Random(0)
+    pairs: dict[str, str] = {}
     while len(pairs) < sum(SIZES.values()):  # all differ, so no test sentence is trained on
         german, english = _sentences(*(draw.choice(list(slot.items())) for slot in _SLOTS))
         pairs[german] = english

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxcap.data.parallel.lines import Pair, read_sentences
 from jaxcap.data.splits import SPLITS, split_named
@@ -114,7 +115,7 @@ class PairTable:
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         lines = (f"{line}\n" for line in itertools.islice(self._lines(), self.start, None))
-        quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
         reader = csv.reader(
             lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True
         )

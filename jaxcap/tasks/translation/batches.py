@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jaxcap.data.batching import EMPTY, Ragged
+from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Ragged
 from jaxcap.data.parallel.lines import Pair
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.tasks.translation.translator import SOURCE_SHAPE, Translator, sentence_encoder
@@ -54,7 +54,7 @@ class TrainingPairs:
 
 
 class _PairBatches(Batches):
-    most_buckets = 6
+    most_buckets = PAIR_BUCKETS
 
     def __init__(self, data: TrainingPairs, batch_size: int, seed: int, needs: Needs) -> None:
         super().__init__(data.lengths.max(1), batch_size, seed, needs, data.devices)
