@@ -27,7 +27,11 @@ class TranslationScorer:
 
     def score(self, outputs: Sequence[str], *, signatures: bool = False) -> dict[str, Any]:
         metrics = {"bleu": self._bleu(), "bleu_lowercase": self._bleu(lowercase=True), "chrf": CHRF()}
-        scores = {name: each.corpus_score(outputs, [self.references]).score for name, each in metrics.items()}
+        # Rounding makes sacreBLEU's perfect score 100.00000000000004.
+        scores = {
+            name: min(each.corpus_score(outputs, [self.references]).score, 100.0)
+            for name, each in metrics.items()
+        }
         signed = {f"{name}_signature": str(each.get_signature()) for name, each in metrics.items()}
         return scores | (signed if signatures else {})
 

@@ -131,3 +131,57 @@ def test_both_sides_sample_captions_of_about_cocos_length(tmp_path):
         theirs, _ = att2in.roll_out(baseline.Cases(sizes, tmp_path)._model(""), torch.tensor(features), 5, 17)
     real = 1 + np.average(list(workload.COCO_LENGTHS), weights=list(workload.COCO_LENGTHS.values()))
     assert [np.count_nonzero(tokens) / 200 for tokens in (ours, theirs)] == pytest.approx([real] * 2, abs=0.6)
+
+
+def test_the_translator_has_the_same_loss_and_beams():
+    from jaxcap.bench.baseline import rnnsearch
+
+    sizes, halves = workload.Sizes(words=12, width=6), ("encoder_width", "embedding_width", "attention_width")
+    model = models.RNNsearch(width=6, dropout=0, source_vocabulary_size=12, **dict.fromkeys(halves, 3))
+    ours, theirs = random_model(model, 12, (1,), spread=1.0), rnnsearch.RNNsearch(sizes).eval()
+    p = jax.tree.map(np.array, ours.params)
+    p["to_words"]["bias"][[PAD, START]] = -1e9
+    layers = {name: p[name] for name in ("to_first_state", "to_maxout")} | {
+        "to_keys": p["attention"]["to_keys"]
+    }
+    layers["to_words"] = {name: value[..., :12] for name, value in p["to_words"].items()}
+    state = {
+        f"{layer}.{n.replace('matrix', 'weight')}": v.T
+        for layer, own in layers.items()
+        for n, v in own.items()
+    }
+    state |= {
+        f"{name}.weight": p[name]["embedding"][:12] * 3**0.5 for name in ("embedding", "source_embedding")
+    }
+    state["cell.weight_hh"], state["to_query.weight"] = np.split(p["from_hidden"]["matrix"].T, [18])
+    state["cell.weight_ih"] = np.vstack([p["from_word"]["matrix"], p["from_context"]["matrix"]]).T
+    state |= {
+        "cell.bias_ih": p["from_word"]["bias"],
+        "cell.bias_hh": np.zeros(18),
+        "scorer.weight": p["attention"]["scorer"][None],
+    }
+    for way, suffix in (("forward", "l0"), ("backward", "l0_reverse")):
+        own = (
+            p[way]["from_input"]["matrix"].T,
+            p[way]["from_input"]["bias"],
+            p[way]["from_hidden"].T,
+            np.zeros(9),
+        )
+        state |= {
+            f"encoder.{n}_{suffix}": v
+            for n, v in zip(("weight_ih", "bias_ih", "weight_hh", "bias_hh"), own, strict=True)
+        }
+    theirs.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+
+    sources, targets = (
+        padded([side]) for side in workload.pair_batches(workload.Sizes(words=12, dataset_images=16))[0]
+    )
+    tokens, by_time = jnp.array(sources.numpy()), jnp.array(targets.numpy().T[..., None])
+    total, count = cross_entropy(CrossEntropy(), ours, tokens, by_time, jnp.ones(16, jnp.uint32), 0.0)["loss"]
+    assert float(total / count) == pytest.approx(
+        rnnsearch.cross_entropy(theirs, sources, targets, 0).item(), rel=1e-5
+    )
+    beams = search(ours.stepper(), *ours.encode(tokens), jnp.arange(16), Decoding(beam_size=5, max_length=10))
+    with torch.no_grad():
+        scores, _ = zip(*beam_search(theirs, sources, 5, 10, sort=False), strict=True)
+    np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)

@@ -145,7 +145,7 @@ CASES = {
     "SpatialAttention": (ATTENTION, lu),
     "AdaptiveAttention": (ATTENTION, lu),
 }
-DECODERS = [name for name in models.__all__ if name != "Alignment"]
+DECODERS = [name for name in models.__all__ if getattr(getattr(models, name), "task", "") == "captioning"]
 
 
 def bound(name, **changes):

@@ -229,3 +229,22 @@ def test_a_faulty_function_is_refused_when_built(tmp_path, source, cause):
         build_reward(f"{file}:f", CORPUS)
     assert "mine.py" in str(refusal.value)
     assert len(str(refusal.value).splitlines()) <= 2
+
+
+def test_the_bleu_reward_is_sacrebleus_with_one_added():
+    import sacrebleu
+
+    draw = np.random.default_rng(0)
+    candidates, references = (
+        [[draw.integers(RESERVED, 9, draw.integers(12)).tolist()] for _ in range(60)] for _ in range(2)
+    )
+    metric = sacrebleu.BLEU(tokenize="none", smooth_method="add-k", effective_order=True)
+    expected = [
+        metric.sentence_score(ours, [theirs]).score / 100
+        for ours, theirs in zip(
+            *([" ".join(map(str, [*ids, END])) for (ids,) in side] for side in (candidates, references)),
+            strict=True,
+        )
+    ]
+    actual = ours("bleu", [], pad(candidates, 1, 13), pad(references, 1, 13))
+    np.testing.assert_allclose(actual[:, 0], expected, atol=1e-5)

@@ -84,7 +84,7 @@ def test_a_fine_tuned_encoder_is_saved_used_and_inherited(photos, tmp_path):
     stages = read_json(folder / "progress.json")["stages"]
     assert [(stage["name"], stage["step"]) for stage in stages] == [("cross_entropy", 4), ("finetune", 20)]
     published, tuned = load_encoder(str(file)).params, best_weights(folder)["image_encoder"]
-    assert 1e-4 < np.abs(tuned["patches"]["kernel"] - published["patches"]["kernel"]).max() < 20 * 2e-4
+    assert 1e-4 < np.abs(tuned["patches"]["matrix"] - published["patches"]["matrix"]).max() < 20 * 2e-4
     file.unlink()
 
     run = api.load(shutil.move(folder, tmp_path / "moved"))

@@ -39,7 +39,7 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
 def test_every_experiment_runs_on_generated_data(name, tmp_path):
     jaxcap(f"--exp={name}", "--train.steps=2", "--precision=auto", f"--workdir={tmp_path}")
     stages = {row["stage"] for row in log_rows(tmp_path)}
-    expected = {"cross_entropy", *{name} & {"scst", "mixer"}}
+    expected = {"cross_entropy", *{name.replace("best_captioner", "scst")} & {"scst", "mixer"}}
     assert stages == ({"ranking"} if name == "neuraltalk_alignment" else expected)
     assert all(math.isfinite(row.get("loss", 0)) for row in log_rows(tmp_path))
     assert read_json(tmp_path / "results.json").keys() == {"val", "test"}
@@ -117,7 +117,7 @@ def test_chinese_needs_its_flag_and_gets_no_english_measures(photos, tmp_path):
     assert " " not in api.load(tmp_path / "run").predict(photos)[0].output
 
 
-@pytest.mark.parametrize("name", ["show_attend_tell", "scst", "mixer"])
+@pytest.mark.parametrize("name", ["show_attend_tell", "scst", "mixer", "rnnsearch"])
 def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys):
     from jaxcap.main import main
     from jaxcap.tasks import saved_config
@@ -126,7 +126,7 @@ def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys
     with pytest.raises(SystemExit):
         main([f"--exp={name}", "--help"])
     text = capsys.readouterr().out
-    assert all(f"--{flag} " in text for flag in settings.list_settings(config))
+    assert all(f"--{flag} " in text for flag in settings.list_settings(config) if config.uses(flag))
     (tmp_path / "config.json").write_text(json.dumps(saved_config.to_saved(config)))
     assert saved_config.from_saved(tmp_path, trust_code=False) == config
 

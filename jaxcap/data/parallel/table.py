@@ -33,8 +33,8 @@ class PairTable:
         known += [name for name in chosen if name and not name.isdecimal()]
         self.start, self.delimiter = find_start(path, head, known, least=2)
         is_header = _is_header(head[self.start : self.start + 1], self.delimiter, known)
-        if not is_header and any("\t" in line for line in head) and content_suffix(path) != ".csv":
-            self.delimiter = "\t"  # sentences may hold more commas than there are columns
+        if not is_header and (content_suffix(path) != ".csv" or "\t" in "".join(head[:1])):
+            self.delimiter = "\t"  # commas in sentences must not pass for columns
         # A spreadsheet puts every cell that holds a quote in quotes. A corpus has them as text.
         self.is_quoted = self.delimiter != "\t" or all(
             re.fullmatch(QUOTED, cell.strip())

@@ -1,0 +1,159 @@
+import csv
+import gzip
+import io
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxcap.data.parallel import corpus as corpora
+from jaxcap.data.parallel.layouts import find_parts
+from jaxcap.data.parallel.lines import read_sentences
+from jaxcap.errors import JaxcapError
+
+PAIRS = [
+    ("Ein Hund, ein Ball, ein Kind.", "A dog, a ball, a child."),
+    ('"Grüß dich", sagt er.', 'He says "hi".'),
+]
+ODD = "\t\r\v\f\x1c\x85\u2028\u2029\xa0"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        content = text.encode()
+        (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+
+
+def lines(side, end="\n"):
+    return "".join(pair[side] + end for pair in PAIRS)
+
+
+def opened(place, languages=("de", "en"), columns=(None, None), seed=0):
+    return corpora.Corpus(find_parts(place, languages, columns, None), seed)
+
+
+def texts(corpus, split=None):
+    return [pair[1:3] for pair in corpus.pairs(corpus.rows(split) if split else corpus.every)]
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+RAW = "".join(f"{de}\t{en}\n" for de, en in PAIRS)
+SWAPPED = "".join(f"{en}\t{de}\n" for de, en in PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({"a.de": lines(0), "a.en": lines(1), "a.fr": "x", "README.md": "x"}, ""),
+        ({"a.de.gz": lines(0), "a.en.gz": lines(1)}, "a"),
+        ({"a.de.gz": lines(0), "a.en.gz": lines(1)}, "a.de.gz"),
+        ({"a.de-en.DE": "\ufeff" + lines(0, "\r\n"), "a.de-en.EN": lines(1, "\r")}, "a.de-en"),
+        ({"de.txt": lines(0).strip(), "en.txt": lines(1) + "\n \n"}, ""),
+        ({"a.tsv": RAW}, ""),
+        ({"a.txt": "\n" + RAW.replace("\n", "\t\r\n\r\n")}, "a.txt"),
+        ({"a.en-de.tsv.gz": SWAPPED}, ""),
+        ({"a.tsv": "My corpus\n\nEnglish\tGERMAN\n" + SWAPPED}, "a.tsv"),
+        ({"a.tsv": "target\tsource\n" + SWAPPED}, "a.tsv"),
+        ({"a.tsv": table([("de", "en"), *PAIRS], delimiter="\t")}, "a.tsv"),
+        ({"a.tsv": table(PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL)}, "a.tsv"),
+        ({"a.csv": table([("id", "de", "en"), *((7, *pair) for pair in PAIRS)], delimiter=";")}, "a.csv"),
+        ({"a.csv": table(PAIRS)}, "a.csv"),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_pairs(files, name, tmp_path):
+    write(tmp_path, files)
+    assert texts(opened(tmp_path / name)) == PAIRS
+
+
+def test_columns_are_chosen_by_name_or_number(tmp_path):
+    write(tmp_path, {"a.tsv": SWAPPED.replace("\n", "\tCC-BY\n"), "b.tsv": "out\tin\n" + SWAPPED})
+    assert texts(opened(tmp_path / "a.tsv", columns=("2", "1"))) == PAIRS
+    assert texts(opened(tmp_path / "b.tsv", (None, None), ("in", "out"))) == PAIRS
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.text("ab " + ODD, max_size=6).map(lambda text: text.rstrip("\r")), min_size=2, max_size=6))
+def test_only_a_line_feed_ends_a_line(sentences):
+    assert list(read_sentences(io.BytesIO("".join(f"{s}\n" for s in sentences).encode()))) == sentences
+
+
+def test_empty_lines_and_odd_separators_shift_nothing(tmp_path, logs):
+    german, english = f"eins{ODD}1\n\ndrei\n\nfünf\n", "one\ntwo\nthree\n\nfive\n"
+    write(
+        tmp_path,
+        {
+            f"{split}.{code}": text
+            for split in ("train", "val")
+            for code, text in (("de", german), ("en", english))
+        },
+    )
+    corpus, whole = opened(tmp_path), [(f"eins{ODD}1", "one"), ("drei", "three"), ("fünf", "five")]
+    assert texts(corpus, "train") == whole and "an empty side, and are not trained on: line 2" in logs.text
+    assert texts(corpus, "val") == [whole[0], ("", "two"), *whole[1:]]  # as sacreBLEU would see the files
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "cause"),
+    [
+        ({"a.de": "x\n" * 1200, "a.en": "y\n" * 1199}, "", r"a\.de has 1,200 lines, and .*a\.en has 1,199"),
+        ({"a.de": "x\n\n", "a.en": "y\nz\nw\n"}, "", r"a\.de has 2 lines, and .*a\.en has 3"),
+        ({"train.de": "x", "train.fr": "y"}, "", r"no .*train\.en.* languages are: de, fr"),
+        ({"train.de": "x", "train.en": "y", "test.de": "z"}, "", r"no .*test\.en"),
+        ({"train.de": "x", "train.en": "y"}, "trian", "prefixes there are: train"),
+        ({f"train.{n}.{code}": "x" for n in "12" for code in ("de", "en")}, "", "several sets to train on"),
+        ({"notes.txt": "x"}, "", "no sentence pairs"),
+        ({"a.tsv": "a\tb\nc\td\te\n"}, "", "line 2: 3 cells"),
+        ({"a.tsv": "a\tb\nc\n"}, "", "line 2: 1 cells"),
+        ({"a.tsv": "a\tb\tc\n"}, "", "--columns.source=1"),
+        ({"a.tsv": "en\tfr\na\tb\n"}, "", "no column for --columns.source"),
+        ({"a.tsv": "de\ten\tsplit\na\tb\tlater\n"}, "", "line 2: the split 'later'"),
+        ({"a.txt": "Ein Satz.\nNoch einer.\n"}, "a.txt", "one column"),
+        ({"a.txt": "Ja, gut.\nNein, danke.\n"}, "a.txt", "one column"),
+        ({"a.csv": 'de,en\n"a,b\nc,d\n'}, "", "line 2"),
+        ({"a.tsv": "\n\n"}, "", "is empty"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_its_cause(files, name, cause, tmp_path):
+    write(tmp_path, files)
+    with pytest.raises(JaxcapError, match=cause):
+        opened(tmp_path / name)
+
+
+def test_names_and_columns_give_the_splits(tmp_path, logs):
+    names = ["train", "valid", "newstest2014", "newstest2015"]
+    write(tmp_path, {f"{name}.{code}": name for name in names for code in ("de", "en")})
+    assert [texts(opened(tmp_path), split)[0][0] for split in ("train", "val", "test")] == names[:3]
+    assert "and not newstest2015" in logs.text
+    write(tmp_path, {"a.tsv": "split\tde\ten\nTest\ta\tb\ndev\tc\td\n"})
+    assert [texts(opened(tmp_path / "a.tsv"), split) for split in ("val", "test")] == [
+        [("c", "d")],
+        [("a", "b")],
+    ]
+
+
+def test_a_lone_set_is_divided_by_its_sentences_alone(tmp_path, monkeypatch):
+    def splits(rows, **options):
+        write(tmp_path, {"a.tsv": "".join(f"Satz {row % 500}\tline {row}\n" for row in rows)})
+        corpus = opened(tmp_path, **options)
+        return [{source for source, _ in texts(corpus, split)} for split in ("train", "val", "test")]
+
+    first = splits(range(400))
+    assert all(20 < len(own) < 60 for own in first[1:]) and first != splits(range(400), seed=1)
+    more = splits(random.Random(0).sample(range(1000), 1000))
+    assert all(map(set.issubset, first, more)) and sum(map(len, more)) == 500
+    monkeypatch.setattr(corpora, "MOST_HELD_OUT", 10)
+    assert list(map(len, splits(range(1000)))) == [480, 10, 10]
+
+
+def test_multi30k_is_read_whole(real_data):
+    corpus = opened(real_data / "multi30k")
+    assert [corpus.rows(split).sum() for split in ("train", "val", "test")] == [29000, 1014, 1000]
+    (tabbed,) = corpus.pairs(corpus.rows("train") & (np.cumsum(corpus.rows("train")) == 7366))
+    assert "\t" in tabbed.source and tabbed.line == 7366
