@@ -260,6 +260,13 @@ class Config:
             )
         return override(self, given)
 
+    def overridden(self, given: Mapping[str, Any]) -> "Config":
+        """With the user's flags, and without earlier settings that were for another kind of search."""
+        config = override(self, given)
+        return override(
+            config, {flag: value for flag, value in config.decode.idle().items() if flag not in given}
+        )
+
     @property
     def pretrains(self) -> bool:
         return isinstance(self.objective, Rewarded) and self.init_from is None

@@ -69,7 +69,7 @@ def run(arguments: Sequence[str]) -> int:
             elif not prediction.error:
                 print(kind.as_text(prediction))
             advance(1)
-    if output and len(failed) < count:  # a mistyped input must not wipe out an earlier output
+    if output and len(failed) < max(count, 1):  # a mistyped input must not wipe out an earlier output
         output.write()
     if failed:
         log.warning(f"{len(failed):,} of {count:,} inputs have no caption: {name_some(failed)}.")

@@ -1,5 +1,6 @@
 """`jaxcap predict` for the runs that translate."""
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ def start(
             raise JaxcapError(f"--{flag} is for photographs, and {parsed.run} translates. Leave it out.")
     files = {name: local_file(name) for name in parsed.inputs if name != "-"}
     for name, file in files.items():
-        if " " in name and not Path(file.parts[0][:200]).exists():
+        if not os.path.exists(file):  # noqa: PTH110 (a sentence may be too long for Path.exists)
             raise JaxcapError(
                 f"There is no file {name!r}. To translate a sentence, pipe it to: predict RUN -"
             )
@@ -58,15 +59,19 @@ class _TextFile(OutputFile):
             raise JaxcapError(
                 f"--output={place}: it is plain text, or a .csv. For JSON, use --json > {place}"
             )
-        self._kept = [file.resolve() for file in inputs]
-        self._data = run.config.data
+        self._data = Path(run.config.data or "")
+        self._kept = {file.resolve() for file in [*inputs, self._data]}
+        self._kept |= {
+            file.parent / f"{name}.{run.config.direction[1]}"
+            for file in self._kept
+            for name in (file.name, file.stem)
+        }
         super().__init__(place)
 
     def may_replace(self) -> bool:
-        """Nothing in a text shows who wrote it, so this goes by where it lies."""
+        """A text does not show who wrote it, so inputs, their references and the data are told by name."""
         path = self.path.resolve()
-        is_data = self._data and (str(path.parent) == self._data or f"{path}.".startswith(f"{self._data}."))
-        return not (path in self._kept or is_data)
+        return path not in self._kept and path.parent != self._data
 
     def write(self) -> None:
         write_bytes(self.path, "".join(f"{as_text(each)}\n" for each in self.predictions).encode())

@@ -97,7 +97,7 @@ class Vocabulary:
         if not RESERVED <= token < len(self):
             return _LABELS.get(token, _LABELS[UNKNOWN])
         piece = self._pieces[token]
-        return (piece[1:] or "_") if piece.startswith(_WORD_START) else f"-{piece}"
+        return (piece[1:] or "_") if piece.startswith(_WORD_START) else "-" * piece[0].isalnum() + piece
 
     def _split(self, sentence: str) -> list[str]:
         if self.kind == "word":  # SentencePiece would merge neighbouring unknown words into one.

@@ -25,7 +25,7 @@ class Readout(NamedTuple):
 class Decoder(nn.Module, kw_only=True):
     """A model is a subclass that makes its layers in `setup`, and whose fields are its `--model.*` settings.
 
-    A source is an image, and its sentences are its captions, samples or beams. They share one memory.
+    A source is an image or a sentence. Its sentences are its targets, samples or beams, and share one memory.
     """
 
     task: ClassVar[str] = "captioning"

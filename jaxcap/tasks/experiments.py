@@ -59,7 +59,7 @@ def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
         config = dataclasses.replace(settings.override(config, scaled), is_scaled=True)
     if start:
         config = dataclasses.replace(inheritance.inherit(config, start), **whole)
-    config = settings.override(config, given)
+    config = config.overridden(given)
     _refuse_ignored(config, given)
     if "train.epochs" in given and "train.steps" not in given:
         config = settings.override(config, {"train.steps": None})

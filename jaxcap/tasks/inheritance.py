@@ -33,9 +33,7 @@ def inherit(config: Config, start: Config) -> Config:
     names = ["vocabulary", "language", "languages", "split_seed", "encoder"]
     if _is_objective_only(config) and start.task != config.task:  # its own settings are for captions
         names.append("decode")
-        kept = {
-            f"train.{name}": getattr(start.train, name) for name in ("metric", "max_length", "batch_size")
-        }
+        kept = {f"train.{name}": getattr(start.train, name) for name in ("metric", "max_length")}
         reward = settings.values(config)["objective.reward"]
         config = settings.override(
             config, kept | {"objective.reward": "bleu" if reward == "cider" else reward}

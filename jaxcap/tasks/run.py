@@ -76,9 +76,7 @@ class Run:
         known = [name for name in settings.list_settings(self.config) if name.partition(".")[0] in allowed]
         if unknown := [name for name in given if name not in known]:
             raise settings.unknown_flag(unknown[0], known)
-        config = settings.override(self.config, given)
-        idle = {name: value for name, value in config.decode.idle().items() if name not in given}
-        config = config.replace(idle)  # the run's own were for another kind of search
+        config = self.config.overridden(given)
         config.check_task()
         config.decode.check([run.config.model for run in runs])
         config.check_data()

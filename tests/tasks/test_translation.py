@@ -106,7 +106,8 @@ def test_lines_stay_lines_in_every_output(run, tmp_path):
 
 def test_an_output_never_replaces_an_input_the_data_or_the_run(run, phrases, tmp_path):
     (tmp_path / "in.de").write_text(SENTENCE)
-    for taken in (tmp_path / "in.de", phrases / "test.en", run / "vocabulary.model"):
+    (tmp_path / "in.en").write_text("A reference.")
+    for taken in (tmp_path / "in.de", tmp_path / "in.en", phrases / "test.en", run / "vocabulary.model"):
         assert "would overwrite" in refusal("predict", run, tmp_path / "in.de", f"--output={taken}")
     assert "pipe it" in refusal("predict", run, SENTENCE)
 
@@ -184,3 +185,8 @@ def test_reward_objectives_inherit_the_task_and_raise_bleu(name, run, tmp_path):
 def test_mistakes_name_their_cause(arguments, cause, run, phrases, tmp_path):
     given = [argument.format(run=run, data=phrases) for argument in arguments]
     assert cause in refusal(*given, f"--workdir={tmp_path / 'run'}")
+
+
+def test_greedy_search_drops_the_experiments_length_penalty():
+    assert api.experiment("rnnsearch").decode.length_penalty == 1
+    assert api.experiment("rnnsearch", decode={"beam_size": 1}).decode.length_penalty == 0

@@ -22,12 +22,12 @@ def read_sentences(
 ) -> Iterator[str]:
     """A sentence for each line that `wc -l` counts: a stray CR, as WMT's files have, is white space.
 
-    CR ends lines only in a file that has no LF between its sentences.
+    CR ends lines only in a file that has no LF at all.
     """
     lines = read_lines(file, encoding, only_utf8=only_utf8, newline="\n")
-    first = list(itertools.islice(lines, 2))
-    if len(first) == 1:
-        first = first[0].removesuffix("\n").removesuffix("\r").split("\r")
+    first = list(itertools.islice(lines, 1))
+    if first and not first[0].endswith("\n"):
+        first = first[0].removesuffix("\r").split("\r")
     for line in itertools.chain(first, lines):
         yield line.removesuffix("\n").removesuffix("\r")
 

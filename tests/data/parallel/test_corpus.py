@@ -79,7 +79,7 @@ def test_columns_are_chosen_by_name_or_number(tmp_path):
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
-@given(st.lists(st.text("ab " + ODD, max_size=6).map(lambda text: text.rstrip("\r")), min_size=2, max_size=6))
+@given(st.lists(st.text("ab " + ODD, max_size=6).map(lambda text: text.rstrip("\r")), min_size=1, max_size=6))
 def test_only_a_line_feed_ends_a_line(sentences):
     assert list(read_sentences(io.BytesIO("".join(f"{s}\n" for s in sentences).encode()))) == sentences
 
