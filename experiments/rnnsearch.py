@@ -13,7 +13,7 @@ def experiment() -> Config:
     return Config(model=RNNsearch(dropout=0.3), objective=CrossEntropy(label_smoothing=0.1)).replace(
         {
             "vocabulary.kind": "subword",
-            "train": {"epochs": 10, "batch_size": 64, "learning_rate": 2e-3, "decay": 0.85, "metric": "bleu"},
+            "train": {"epochs": 8, "batch_size": 64, "learning_rate": 2e-3, "decay": 0.85, "metric": "bleu"},
             "decode": {"beam_size": 5, "length_penalty": 1},
         }
     )

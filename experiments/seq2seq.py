@@ -13,7 +13,7 @@ def experiment() -> Config:
     return Config(model=Seq2Seq(dropout=0.2), objective=CrossEntropy(label_smoothing=0.1)).replace(
         {
             "vocabulary.kind": "subword",
-            "train": {"epochs": 12, "batch_size": 64, "learning_rate": 3e-3, "metric": "bleu"},
+            "train": {"epochs": 10, "batch_size": 64, "learning_rate": 3e-3, "metric": "bleu"},
             "decode": {"beam_size": 5, "length_penalty": 1},
         }
     )
