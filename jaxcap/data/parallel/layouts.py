@@ -17,7 +17,8 @@ from jaxcap.errors import JaxcapError, name_some
 log = logging.getLogger(__name__)
 
 _TABLES = (".tsv", ".csv", ".tab")
-_NO_CODES = ("md", "py", "sh", "xz")
+_CODE = r"(?!md|py|sh|xz)[a-z]{2}(_[a-z]{2,4})?"
+"""A suffix that stands for a language, even if it was not asked for."""
 
 
 class Part(NamedTuple):
@@ -39,76 +40,68 @@ def _split_in(name: str) -> str | None:
 
 def find_parts(place: Path, languages: Sides, columns: Sides, encoding: str | None) -> list[Part]:
     """Either one part, or parts that each name a different split."""
-    is_folder = place.is_dir()
-    folder = place if is_folder else place.parent
-    if not folder.is_dir():
-        raise JaxcapError(f"--data: there is no folder {folder}.")
-    # Plain files come last, so that one wins over its gzipped twin.
-    files = sorted((f for f in folder.glob("[!.]*") if f.is_file()), key=lambda f: f.suffix.lower() != ".gz")
-    by_prefix: dict[str, dict[str, Path]] = collections.defaultdict(dict)
-    for file in files:
-        if (named := _prefix_and_language(file, languages)) is not None:
-            by_prefix[named[0]][named[1]] = file
+    if place.is_dir():
+        return _one_for_each_split(place, _Folder(place, languages, columns, encoding).parts())
+    folder = _Folder(place.parent, languages, columns, encoding)
+    if place.is_file():
+        named = folder.prefix_and_language(place)
+        return [folder.paired(named[0]) if named else folder.table(place)]
+    if place.name not in folder.by_prefix:
+        known = f" The prefixes there are: {name_some(sorted(folder.by_prefix))}." if folder.by_prefix else ""
+        raise JaxcapError(f"--data: {place} is no file, folder or prefix of files.{known}")
+    return [folder.paired(place.name)]
 
-    def table(file: Path) -> Part:
-        opened = functools.cache(lambda: PairTable(file, languages, columns, encoding))
+
+class _Folder:
+    def __init__(self, path: Path, languages: Sides, columns: Sides, encoding: str | None) -> None:
+        self.path, self.languages, self.columns, self.encoding = path, languages, columns, encoding
+        self.codes = [code.lower() for code in languages if code]
+        # Plain files come last, so that one wins over its gzipped twin.
+        self.files = sorted(filter(Path.is_file, path.glob("[!.]*")), key=lambda f: f.suffix.lower() != ".gz")
+        self.by_prefix: dict[str, dict[str, Path]] = collections.defaultdict(dict)
+        for file in self.files:
+            if named := self.prefix_and_language(file):
+                self.by_prefix[named[0]][named[1]] = file
+
+    def prefix_and_language(self, file: Path) -> tuple[str, str] | None:
+        """For `train.de`, `train.de.gz`, `train_de.txt` or `de.txt`."""
+        name = re.sub(r"(\.txt)?(\.gz)?$", "", file.name, flags=re.IGNORECASE)
+        prefix, _, code = name.rpartition(".")
+        if code.lower() in self.codes or re.fullmatch(_CODE, code, re.IGNORECASE):
+            return prefix, code.lower()
+        prefix, _, code = name.rpartition("_")
+        return (prefix, code.lower()) if code.lower() in self.codes else None
+
+    def parts(self) -> list[Part]:
+        """A set that lacks a language is an error if no other set can stand for its split."""
+        sets = sorted(self.by_prefix.items())
+        whole = [prefix for prefix, own in sets if len(own) > 1 and own.keys() >= set(self.codes)]
+        lacking = [prefix for prefix, _ in sets if _split_in(prefix) not in {None, *map(_split_in, whole)}]
+        tables = {f.name.lower().removesuffix(".gz"): f for f in self.files if content_suffix(f) in _TABLES}
+        if tables and not whole:
+            return [self.table(file) for _, file in sorted(tables.items())]
+        if not sets:
+            raise JaxcapError(
+                f"--data: {self.path} holds no sentence pairs. "
+                "Give files such as train.de and train.en, or a .tsv."
+            )
+        return list(map(self.paired, whole + lacking or [sets[0][0]]))
+
+    def table(self, file: Path) -> Part:
+        opened = functools.cache(lambda: PairTable(file, self.languages, self.columns, self.encoding))
         return Part(file.name, lambda: opened().pairs())
 
-    def paired(prefix: str) -> Part:
-        own, codes = by_prefix[prefix], [str(code).lower() for code in languages]
-        if any(columns):
+    def paired(self, prefix: str) -> Part:
+        files, place = self.by_prefix[prefix], self.path / prefix
+        found = f"Its languages are: {name_some(sorted(files), 20)}."
+        if any(self.columns):
             raise JaxcapError(f"--columns.* describe a table, and {place} has a file for each language.")
-        if not all(languages):
-            raise JaxcapError(
-                f"Give the direction, as in --languages={'-'.join([*sorted(own), 'xx'][:2])}. "
-                f"{folder / prefix} has: {name_some(sorted(own), 20)}."
-            )
-        if missing := [code for code in codes if code not in own]:
-            raise JaxcapError(
-                f"--languages: there is no {folder / prefix}.{missing[0]}, plain or gzipped. "
-                f"Its languages are: {name_some(sorted(own), 20)}."
-            )
-        return Part(
-            prefix or folder.name, functools.partial(file_pairs, own[codes[0]], own[codes[1]], encoding)
-        )
-
-    if place.is_file():
-        named = _prefix_and_language(place, languages)
-        return [paired(named[0]) if named else table(place)]
-    if not is_folder:
-        if place.name not in by_prefix:
-            known = f" The prefixes there are: {name_some(sorted(by_prefix))}." if by_prefix else ""
-            raise JaxcapError(f"--data: {place} is no file, folder or prefix of files.{known}")
-        return [paired(place.name)]
-    wanted = {code.lower() for code in languages if code}
-    # A set that lacks a language is an error if it is the only one of its split, and otherwise no candidate.
-    whole = {_split_in(prefix) for prefix, own in by_prefix.items() if wanted <= own.keys()}
-    parts = [
-        paired(prefix)
-        for prefix, own in sorted(by_prefix.items())
-        if (len(own) > 1 and wanted <= own.keys()) or _split_in(prefix) not in {None, *whole}
-    ]
-    tables = {
-        file.name.lower().removesuffix(".gz"): file for file in files if content_suffix(file) in _TABLES
-    }
-    parts = parts or [table(file) for _, file in sorted(tables.items())]
-    parts = parts or [
-        paired(prefix) for prefix, own in by_prefix.items() if len(own) > 1 or wanted & own.keys()
-    ]
-    if not parts:
-        raise JaxcapError(
-            f"--data: {place} holds no sentence pairs. Give files such as train.de and train.en, or a .tsv."
-        )
-    return _one_for_each_split(place, parts)
-
-
-def _prefix_and_language(file: Path, languages: Sides) -> tuple[str, str] | None:
-    """For `train.de`, `train.de.gz`, `train.de.txt` or `de.txt`."""
-    name = re.sub(r"(\.txt)?(\.gz)?$", "", file.name, flags=re.IGNORECASE)
-    prefix, _, code = name.rpartition(".")
-    is_asked = code.lower() in [language.lower() for language in languages if language]
-    is_code = re.fullmatch(r"[a-z]{2}(_[a-z]{2,4})?", code, re.IGNORECASE) and code.lower() not in _NO_CODES
-    return (prefix, code.lower()) if is_asked or is_code else None
+        if not self.codes:
+            raise JaxcapError(f"{place} needs a direction, such as --languages=de-en. {found}")
+        if missing := [code for code in self.codes if code not in files]:
+            raise JaxcapError(f"--languages: there is no {place}.{missing[0]}, plain or gzipped. {found}")
+        source, target = (files[code] for code in self.codes)
+        return Part(place.name, functools.partial(file_pairs, source, target, self.encoding))
 
 
 def _one_for_each_split(place: Path, parts: list[Part]) -> list[Part]:

@@ -56,6 +56,7 @@ SWAPPED = "".join(f"{en}\t{de}\n" for de, en in PAIRS)
         ({"a.de.gz": lines(0), "a.en.gz": lines(1)}, "a.de.gz"),
         ({"a.de-en.DE": "\ufeff" + lines(0, "\r\n"), "a.de-en.EN": lines(1, "\r")}, "a.de-en"),
         ({"de.txt": lines(0).strip(), "en.txt": lines(1) + "\n \n"}, ""),
+        ({"train_de.txt": lines(0), "train_en.txt": lines(1)}, "train"),
         ({"a.tsv": RAW}, ""),
         ({"a.txt": "\n" + RAW.replace("\n", "\t\r\n\r\n")}, "a.txt"),
         ({"a.en-de.tsv.gz": SWAPPED}, ""),
