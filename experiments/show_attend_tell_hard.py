@@ -11,7 +11,10 @@ from jaxcap.models import ShowAttendTellHard
 
 
 def experiment() -> Config:
-    return Config(model=ShowAttendTellHard())
+    # The draws are noise enough: with the soft model's dropout and rate it learns far more slowly.
+    return Config(model=ShowAttendTellHard(dropout=0.3)).replace(
+        {"train": {"learning_rate": 2e-3, "decay": 0.85}}
+    )
 
 
 GENERATED = {

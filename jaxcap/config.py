@@ -176,7 +176,7 @@ class CrossEntropy:
 
 
 _TEMPERATURE = "divides the logits, for the samples and their gradient"
-_REWARD = "cider, bleu4, bleu, rouge_l, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
+_REWARD = "cider, bleu4, rouge_l, bleu, FILE.py:FUNCTION, or a sum such as cider+0.5*bleu4"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from PIL import Image
 
-from jaxcap.report import attention
+from jaxcap.report import fonts
 from jaxcap.report.attention import draw_attention
 
 RED = (255, 0, 0)
@@ -72,7 +72,7 @@ def test_an_installed_font_is_used_for_characters_that_the_default_lacks(tmp_pat
     builder.save(tmp_path / "cat.ttf")
     (tmp_path / "damaged.ttf").write_text("not a font")
     files = [str(tmp_path / "damaged.ttf"), str(tmp_path / "cat.ttf")]
-    monkeypatch.setattr(attention, "_installed_fonts", lambda: files)
-    choose = attention._font_for.__wrapped__
+    monkeypatch.setattr(fonts, "_installed_fonts", lambda: files)
+    choose = fonts.font_for.__wrapped__
     assert choose(frozenset("猫")) == files[1]
     assert choose(frozenset("cat")).endswith("DejaVuSans.ttf")

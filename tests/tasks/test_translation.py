@@ -158,7 +158,8 @@ def test_four_devices_give_one_devices_first_losses(run, phrases, tmp_path):
 
 @pytest.mark.parametrize("name", ["scst", "mixer"])
 def test_reward_objectives_inherit_the_task_and_raise_bleu(name, run, tmp_path):
-    more = "--train.steps=40", "--train.learning_rate=3e-3", "--precision=float32"
+    more = ["--train.steps=40", "--train.learning_rate=3e-3", "--precision=float32"]
+    more += ["--objective.epochs_per_stage=2"] * (name == "mixer")  # the start is too weak to go untaught
     assert (
         "The reward is bleu"
         in jaxcap(f"--exp={name}", f"--init_from={run}", f"--workdir={tmp_path}", *more).err

@@ -8,7 +8,7 @@ from pathlib import Path
 from jaxcap.errors import JaxcapError
 
 FLAG = "--objective.reward"
-BUILT_IN = ("cider", "bleu4", "bleu", "rouge_l")
+BUILT_IN = ("cider", "bleu4", "rouge_l", "bleu")
 
 # A path may hold "+" only after its first separator. Else "cidre+mine.py:f" would be read as one file.
 _TERM = re.compile(
