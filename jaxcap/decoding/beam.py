@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxcap.decoding.rollout import Advance, ban
 from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
 
+_BLOCK = 64
+
 
 class Beams(NamedTuple):
     tokens: Int[Array, "*sources beams time"]
@@ -60,12 +62,7 @@ def beam_search(
             state, (logits,) = advance(memory, state, previous[None], time)
             too_soon = (time == 0) & (not allow_empty) & (jnp.arange(logits.shape[-1]) == END)
             allowed = jnp.where(too_soon, IMPOSSIBLE, ban(logits, banned))
-            # Only a beam's own best words can be among the best of all, so the rest are never touched again.
-            best_logits, best_words = lax.top_k(allowed, min(beam_size, logits.shape[-1]))
-            totals = live.scores[:, None] + best_logits - jax.nn.logsumexp(logits, -1, keepdims=True)
-            totals = jnp.where(best_logits > IMPOSSIBLE / 2, totals, -jnp.inf)
-            scores, picks = lax.top_k(totals.ravel(), beam_size)
-            parents, words = picks // best_words.shape[-1], best_words.ravel()[picks]
+            scores, parents, words = _best_extensions(live.scores - jax.nn.logsumexp(logits, -1), allowed)
             tokens = live.tokens[parents].at[:, time].set(words)
             ended = _joined(ended, Beams(tokens, jnp.where(words == END, scores, -jnp.inf)))
             return _Search(
@@ -87,6 +84,25 @@ def beam_search(
         )
 
     return jax.vmap(search_one)(memory, state)
+
+
+def _best_extensions(
+    offsets: Float[Array, " beams"], logits: Float[Array, "beams vocabulary"]
+) -> tuple[Float[Array, " beams"], Int[Array, " beams"], Int[Array, " beams"]]:
+    """The largest sums of an offset and a logit, and the beam and the word of each.
+
+    They lie in the blocks of words with the largest maxima, so the slow `top_k` sees few numbers.
+    """
+    beams = len(offsets)
+    padded = jnp.pad(logits, ((0, 0), (0, -logits.shape[-1] % _BLOCK)), constant_values=IMPOSSIBLE)
+    blocks = padded.reshape(beams, -1, _BLOCK)
+    _, picks = lax.top_k((offsets[:, None] + blocks.max(-1)).ravel(), beams)
+    parents, places = jnp.divmod(picks, blocks.shape[1])
+    near = blocks[parents, places]
+    scores, picks = lax.top_k(
+        jnp.where(near > IMPOSSIBLE / 2, offsets[parents, None] + near, -jnp.inf).ravel(), beams
+    )
+    return scores, parents[picks // _BLOCK], places[picks // _BLOCK] * _BLOCK + picks % _BLOCK
 
 
 def _empty(count: int, max_length: int) -> Beams:

@@ -164,3 +164,16 @@ def test_an_ensemble_searches_the_mean_of_its_members_probabilities():
     first, settings = jnp.zeros(6, int), Decoding(max_length=LENGTH)
     beams = search(averaged([advance, advance]), members, (first, first), jnp.arange(6), settings)
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), beams, compiled()(mean))
+
+
+@pytest.mark.parametrize("words", [3, 64, 700])
+def test_the_best_extensions_are_those_of_a_full_sort(words):
+    from jaxcap.decoding.beam import _best_extensions
+
+    draw = np.random.default_rng(words)
+    offsets, logits = draw.normal(size=6).astype(np.float32), draw.normal(size=(6, words)).astype(np.float32)
+    logits[2, -3:] += 4  # several winners in one block
+    totals = offsets[:, None] + logits
+    best = np.argsort(-totals, None)[:6]
+    scores, parents, chosen = jax.jit(_best_extensions)(offsets, logits)
+    assert list(parents * words + chosen) == list(best) and list(scores) == list(totals.ravel()[best])

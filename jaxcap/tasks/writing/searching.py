@@ -1,6 +1,8 @@
 """From sources to sentences, on all devices, with one model or an ensemble."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -74,7 +76,12 @@ def compiled_search(
 def batch_size(sources: int, settings: Decoding, devices: Devices, weight: int = 1) -> int:
     """`weight` is how many times as long as usual the sources are."""
     sentences = (settings.n_best if settings.sample else settings.beam_size) * max(weight, 1)
-    return devices.batch_size(sources, max((192 if devices.are_cpus else 1536) // sentences, 1))
+    most = max((320 if devices.are_cpus else 1536) // sentences, 1)
+    if not devices.are_cpus or sources <= most * devices.count:
+        return devices.batch_size(sources, most)
+    # A CPU pays for every row that fills the last batch, so the batches are made about equal.
+    each = math.ceil(sources / devices.count / math.ceil(sources / devices.count / most))
+    return devices.count * min(8 * math.ceil(each / 8), most)
 
 
 def write(
@@ -102,9 +109,15 @@ def write(
         sources = [member.sources_of(indices) for member in members]
         return len(own), devices.split((sources, first_position + indices))
 
-    for real, batch in prefetched(range(0, len(rows), size), load, threads=1):
+    def searched() -> Iterator[tuple[int, Any]]:
+        batches = prefetched(range(0, len(rows), size), load, threads=1)
+        started = ((real, search_batch(shared, batch)) for real, batch in batches)
         with exhaustion_explained("Try a smaller --decode.beam_size or --decode.n_best."):
-            beams, attention = devices.gather(search_batch(shared, batch))
+            # Each search starts before the last one's result is spelt, so the devices never wait for that.
+            for (real, result), _ in itertools.pairwise(itertools.chain(started, [(0, None)])):
+                yield real, devices.gather(result)
+
+    for real, (beams, attention) in searched():
         for row in range(real):
             found = [beam for beam in zip(*(part[row] for part in beams), strict=True) if beam[1] != -np.inf]
             best, *others = [_spelt(first, tokens, score) for tokens, score in found or [([], -np.inf)]]
