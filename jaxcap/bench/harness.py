@@ -56,7 +56,7 @@ def _measure(case: str, sizes: Sizes, rounds: int, also: Collection[str]) -> Row
                 sides[variant] = ask
         log.info(f"{case}, a batch of {sizes.images}: timing {', '.join(sides)}")
         facts = {variant: ask("prepare", variant, case, variant) for variant, ask in sides.items()}
-        # The encoder always multiplies in float32.
+        # ResNet always multiplies in float32.
         rate = ours("prepare", "rate", "matrix_rate", "jaxcap_float32" if case == "encoder" else "jaxcap")
         sides["rate"] = ours
         times = [{name: ask("round", name) for name, ask in sides.items()} for _ in range(rounds)]
