@@ -15,6 +15,9 @@ from jaxcap.errors import JaxcapError
 Sides = tuple[str | None, str | None]
 """Of the source, and of the target."""
 _FLAGS = ("--columns.source", "--columns.target")
+_CELL = rf'(?: *{QUOTED} *|[^"\t\n]*)'
+_QUOTED_ROW = re.compile(rf"{_CELL}(?:\t{_CELL})*")
+_MOST_LINES_IN_A_ROW = 20
 _USUAL = (("source", "src"), ("target", "tgt", "trg", "translation"))
 _NAMES = {
     "ar": "arabic ara", "cs": "czech ces", "de": "german deutsch deu", "en": "english eng",
@@ -35,14 +38,7 @@ class PairTable:
         is_header = _is_header(head[self.start : self.start + 1], self.delimiter, known)
         if not is_header and (content_suffix(path) != ".csv" or "\t" in "".join(head[:1])):
             self.delimiter = "\t"  # commas in sentences must not pass for columns
-        # A spreadsheet puts every cell that holds a quote in quotes. A corpus has them as text.
-        self.is_quoted = self.delimiter != "\t" or all(
-            re.fullmatch(QUOTED, cell.strip())
-            for line in self._lines()
-            if '"' in line
-            for cell in line.split("\t")
-            if '"' in cell
-        )
+        self.is_quoted = self.delimiter != "\t" or _has_spreadsheet_quotes(self._lines())
         first = next(self._rows(), None)
         if first is None:
             raise JaxcapError(f"{path} is empty.")
@@ -51,7 +47,7 @@ class PairTable:
         if self.width < 2:
             raise JaxcapError(
                 f"{path}, line {line}: there is one column, and a table of pairs needs two.\n"
-                "Separate each sentence from its translation with a tab, or give a file for each language."
+                "Without a header that names the languages, every line needs a tab between its two sentences."
             )
         self.split_column = None
         if self.header:
@@ -130,6 +126,19 @@ class PairTable:
                 f"{self.path}, line {line}: {error}. "
                 'Put a cell that holds a quote in quotes, and write each quote inside it as "".'
             ) from None
+
+
+def _has_spreadsheet_quotes(lines: Iterator[str]) -> bool:
+    """A spreadsheet puts every cell that holds a quote in quotes. A corpus has them as text."""
+    for line in lines:
+        row = [line]
+        while sum(part.count('"') for part in row) % 2 and len(row) < _MOST_LINES_IN_A_ROW:
+            row.append(next(lines, ""))
+        # A quotation that runs over several pairs looks like one cell, but each of its lines has a tab.
+        is_pairs = len(row) > 1 and all("\t" in part for part in row)
+        if '"' in line and (is_pairs or not _QUOTED_ROW.fullmatch("\n".join(row))):
+            return False
+    return True
 
 
 def _is_header(lines: Sequence[str], delimiter: str, known: Sequence[str]) -> bool:

@@ -73,6 +73,13 @@ def test_every_way_of_saving_gives_the_same_pairs(files, name, tmp_path):
     assert texts(opened(tmp_path / name)) == PAIRS
 
 
+def test_a_quoted_cell_may_hold_a_tab_or_a_line_break_but_a_long_quotation_joins_no_rows(tmp_path):
+    cells = [("eins\nzwei", "one two"), ("drei vier", "three\tfour")]
+    write(tmp_path, {"a.tsv": table(cells, delimiter="\t"), "b.tsv": '"Ja.\tYes.\nNein."\tNo.\n'})
+    assert texts(opened(tmp_path / "a.tsv")) == cells
+    assert texts(opened(tmp_path / "b.tsv")) == [('"Ja.', "Yes."), ('Nein."', "No.")]
+
+
 def test_columns_are_chosen_by_name_or_number(tmp_path):
     write(tmp_path, {"a.tsv": SWAPPED.replace("\n", "\tCC-BY\n"), "b.tsv": "out\tin\n" + SWAPPED})
     assert texts(opened(tmp_path / "a.tsv", columns=("2", "1"))) == PAIRS
