@@ -24,6 +24,8 @@ def start(
     for flag in ("images", "sentences", "by_sentence"):
         if getattr(parsed, flag):
             raise JaxcapError(f"--{flag} is for photographs, and {parsed.run} translates. Leave it out.")
+    if parsed.inputs.count("-") > 1:
+        raise JaxcapError("Standard input can be read only once. Give - once.")
     files = {name: local_file(name) for name in parsed.inputs if name != "-"}
     for name, file in files.items():
         if not os.path.exists(file):  # noqa: PTH110 (a sentence may be too long for Path.exists)
