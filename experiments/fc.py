@@ -10,7 +10,8 @@ from jaxcap.models import FC
 
 
 def experiment() -> Config:
-    return Config(model=FC())
+    # Without attention the likeliest captions are too short.
+    return Config(model=FC()).replace({"decode.length_penalty": 0.7})
 
 
 GENERATED = {

@@ -9,7 +9,8 @@ from jaxcap.models import ShowAndTell
 
 
 def experiment() -> Config:
-    return Config(model=ShowAndTell())
+    # Without attention the likeliest captions are too short.
+    return Config(model=ShowAndTell()).replace({"decode.length_penalty": 0.7})
 
 
 GENERATED = {
