@@ -19,15 +19,17 @@ METRICS = {
     "captioning": ("cider", "bleu4", "rouge_l"),
     "retrieval": ("recall",),
     "translation": ("bleu", "chrf"),
+    "unsupervised_translation": ("round_trip",),
 }
 """Each task, with the scores that can pick its best weights."""
-_FOR_IMAGES = ("images", "features", "encoder", "language", "word_vectors")
+_IMAGES, _TRANSLATION = ("captioning", "retrieval"), ("translation", "unsupervised_translation")
 _ONLY_FOR = {
-    **dict.fromkeys(
-        (*_FOR_IMAGES, "columns.image", "columns.caption", "columns.group"), ("captioning", "retrieval")
-    ),
+    **dict.fromkeys(("images", "features", "encoder", "language"), _IMAGES),
+    **dict.fromkeys(("columns.image", "columns.caption", "columns.group"), _IMAGES),
     **dict.fromkeys(("finetune.from_epoch", "finetune.learning_rate"), ("captioning",)),
-    **dict.fromkeys(("languages", "columns.source", "columns.target", "train.max_length"), ("translation",)),
+    **dict.fromkeys(("languages", "columns.source", "columns.target", "train.max_length"), _TRANSLATION),
+    **dict.fromkeys(("target_word_vectors", "dictionary"), ("unsupervised_translation",)),
+    "word_vectors": (*_IMAGES, "unsupervised_translation"),
 }
 Precision = Literal["auto", "bfloat16", "float32"]
 
@@ -64,9 +66,9 @@ class VocabularySettings:
 class Training:
     epochs: int = setting(10, "passes over the training split", least=1)
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
-    batch_size: int = setting(32, "images or sentence pairs in a step, over all devices", least=1)
+    batch_size: int = setting(32, "images, pairs or texts in a step, over all devices", least=1)
     max_length: int = setting(
-        100, "pairs with more tokens on either side are left out", least=2, below=LONGEST_SENTENCE + 1
+        100, "sentences with more tokens are left out", least=2, below=LONGEST_SENTENCE + 1
     )
     optimizer: Literal["adamw", "sgd"] = setting(
         "adamw", "sgd is plain, with no momentum, and needs a rate near 1"
@@ -82,7 +84,7 @@ class Training:
         least=0,
         below=1,
     )
-    metric: Literal["cider", "bleu4", "rouge_l", "recall", "bleu", "chrf"] = setting(
+    metric: Literal["cider", "bleu4", "rouge_l", "recall", "bleu", "chrf", "round_trip"] = setting(
         "cider", "validation score that picks the best weights"
     )
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
@@ -213,8 +215,25 @@ class Ranking:
     margin: float = setting(1.0, "by how much a true pair should outscore the others", least=0)
 
 
+@dataclass(frozen=True, kw_only=True)
+class BackTranslation:
+    """Denoising and back-translation, for translating with no sentence pairs."""
+
+    swaps: float = setting(0.0, "noise: swaps of neighbours, for each word", least=0, below=10)
+    drop: float = setting(0.0, "noise: the chance that a word is left out", least=0, below=1)
+    shuffle: int = setting(0, "noise: the most places that a word moves", least=0, below=LONGEST_SENTENCE)
+    noisy_translations: bool = setting(False, "add the noise to the translations too")
+    word_by_word_steps: int = setting(0, "first steps, in which the dictionary translates", least=0)
+    round_steps: int = setting(
+        0, "steps for which a frozen teacher translates; 0 for the model itself", least=0
+    )
+    adversary: float = setting(0.0, "weight of hiding the source's language from an adversary", least=0)
+    adversary_rate: float = setting(5e-4, "the rate for that adversary", least=0)
+    label_smoothing: float = setting(0.1, "share of each target spread over all words", least=0, below=1)
+
+
 Rewarded = SelfCritical | Mixer
-OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer, Ranking)}
+OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer, Ranking, BackTranslation)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,6 +245,10 @@ class Config:
     images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
     features: str | None = setting(None, "your own features, in place of the encoder's: a folder or an .npz")
     word_vectors: str | None = setting(None, "a GloVe or word2vec text file to start the embeddings from")
+    target_word_vectors: str | None = setting(None, "those of the second of --languages")
+    dictionary: str | None = setting(
+        None, "known word translations, a pair a line: only to score the vectors"
+    )
     workdir: str | None = setting(None, "the run folder (default: runs/<exp>-<data>)")
     init_from: str | None = setting(None, "a run whose weights, model, encoder, vocabulary and split to take")
     trust_code: bool = setting(False, "execute the model file that the --init_from run keeps")
@@ -241,7 +264,7 @@ class Config:
     precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
     profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
     model: Any
-    objective: CrossEntropy | SelfCritical | Mixer | Ranking = CrossEntropy()
+    objective: CrossEntropy | SelfCritical | Mixer | Ranking | BackTranslation = CrossEntropy()
     columns: Columns = Columns()
     vocabulary: VocabularySettings = VocabularySettings()
     train: Training = Training()
@@ -281,7 +304,7 @@ class Config:
     @property
     def generated_data(self) -> str:
         """What the data is called when there is no --data."""
-        return "phrases" if self.task == "translation" else "scenes"
+        return "phrases" if self.task in _TRANSLATION else "scenes"
 
     @property
     def direction(self) -> tuple[str | None, str | None]:
@@ -305,6 +328,8 @@ class Config:
         if isinstance(self.objective, SelfCritical):
             self.objective.check()
         self.check_data()
+        if self.task == "unsupervised_translation":
+            self.check_unsupervised()
         if self.word_vectors and (self.init_from or self.vocabulary.kind != "word"):
             raise JaxcapError(
                 "--word_vectors starts a new model of whole words: no --init_from, no subwords."
@@ -329,6 +354,16 @@ class Config:
             raise JaxcapError(
                 f"--languages={self.languages}: give two languages' codes, as in de-en or zh_TW-en."
             )
+
+    def check_unsupervised(self) -> None:
+        if not self.languages:
+            raise JaxcapError(f"{self.name} needs its two languages, as in --languages=de-en.")
+        if self.vocabulary.kind != "word":
+            raise JaxcapError(f"{self.name} aligns whole words. Leave out --vocabulary.kind.")
+        if self.columns != Columns():
+            raise JaxcapError(f"{self.name} trains on a text file for each language. Leave out --columns.*.")
+        if bool(self.word_vectors) != bool(self.target_word_vectors):
+            raise JaxcapError("Give both --word_vectors and --target_word_vectors, or neither.")
 
     def check_data(self) -> None:
         if self.data is None and (self.images or self.features or self.encoding or self.columns != Columns()):

@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
         "--split", help="train, val or test (default: test; or all of --data, if it is new and has no splits)"
     )
     parser.add_json("print one flat object")
-    parser.add_settings(only=(*DATA_FLAGS, *DECODING_FLAGS, "languages"))
+    parser.add_settings(only=(*DATA_FLAGS, *DECODING_FLAGS, "languages", "dictionary"))
     parsed, given = parser.parse(arguments)
     first, *others = load_runs(parsed)
     scores = first.evaluate(parsed.split, ensemble=others, **given)

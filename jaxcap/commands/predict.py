@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
 
     pictures = AttentionFolder(parsed.attention) if parsed.attention else None
     trained, *partners = load_runs(parsed)
-    kind = predict_text if trained.config.task == "translation" else predict_images
+    kind = predict_text if trained.config.uses("languages") else predict_images
     count, predictions, output = kind.start(trained, partners, parsed, given)
 
     failed = []

@@ -64,7 +64,8 @@ class _TextFile(OutputFile):
         self._data = Path(run.config.data or "")
         self._kept = {file.resolve() for file in [*inputs, self._data]}
         self._kept |= {
-            file.parent / f"{name}.{run.config.direction[1]}"
+            file.parent / f"{name}.{language}"
+            for language in run.config.direction
             for file in self._kept
             for name in (file.name, file.stem)
         }

@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxcap.metrics.parts import rows_of
+
 _SCORES = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
     "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
     "bleu": "BLEU", "bleu_lowercase": "Lower-cased BLEU", "chrf": "chrF",
-    **{f"image_to_sentence/recall{top}": f"Sentence R@{top}" for top in (1, 5, 10)},
-    "image_to_sentence/median_rank": "Median",
-    **{f"sentence_to_image/recall{top}": f"Image R@{top}" for top in (1, 5, 10)},
-    "sentence_to_image/median_rank": "Median",
+    "round_trip": "Round trip", "agreement": "Agreement",
+    "precision1": "P@1", "different_precision1": "P@1, spelt differently",
+    **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)}, "median_rank": "Median rank",
 }  # fmt: skip
 
 
@@ -23,6 +24,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_score_rows(rows: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
+    parts = (part for name, scores in rows for part in rows_of(name, scores))
+    rows = [(name, scores) for name, scores in parts if not scores or scores.keys() & _SCORES.keys()]
     keys = [key for key in _SCORES if any(key in scores for _, scores in rows)]
     cells = [
         [name, *(f"{scores[key]:.1f}" if key in scores else "-" for key in keys)] for name, scores in rows

@@ -36,6 +36,10 @@ class Ragged:
         """The last entry, which EMPTY indexes, is that of an empty list."""
         return np.diff(self._ends, append=self._ends[-1])
 
+    def joined(self) -> tuple[Int[np.ndarray, " values"], Int[np.ndarray, " lists"]]:
+        """All the values, and where each list ends among them."""
+        return np.asarray(self._values)[1:], np.asarray(self._ends)[1:] - 1
+
     def padded(self, indices: Int[np.ndarray, "*lists"], length: int) -> Int[np.ndarray, "*lists length"]:
         places = np.arange(length)
         is_held = places < self.lengths[indices][..., None]

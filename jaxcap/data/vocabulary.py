@@ -49,6 +49,12 @@ class Vocabulary:
         Subwords: byte-pair pieces that cover every character, with at most `size` ids in all.
         """
         counts = Counter(word for sentence in sentences for word in sentence.split() if "\0" not in word)
+        return cls.from_counts(counts, kind=kind, min_count=min_count, size=size)
+
+    @classmethod
+    def from_counts(
+        cls, counts: Counter[str], *, kind: Literal["word", "subword"], min_count: int, size: int
+    ) -> "Vocabulary":
         if not counts:
             raise JaxcapError(
                 "The training text holds no words, whatever --vocabulary.min_count is. Check --data."
@@ -83,11 +89,15 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The words before END, separated by spaces."""
-        tokens = [t for t in itertools.takewhile(lambda t: t != END, map(int, ids)) if t not in (PAD, START)]
+        tokens = self.before_end(ids)
         if self.kind == "word":
             return " ".join(self.pieces(tokens))
         text = "".join(self._pieces[t] if RESERVED <= t < len(self) else _LABELS[UNKNOWN] for t in tokens)
         return " ".join(text.replace(_WORD_START, " ").split())
+
+    @staticmethod
+    def before_end(ids: Iterable[int]) -> list[int]:
+        return [t for t in itertools.takewhile(lambda t: t != END, map(int, ids)) if t not in (PAD, START)]
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """One label for each id. A subword that continues a word starts with a hyphen."""

@@ -4,12 +4,13 @@ import base64
 import functools
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jinja2
 from PIL import Image
 
+from jaxcap.metrics.parts import rows_of
 from jaxcap.report import curves
 
 Item = TypeVar("Item")
@@ -24,6 +25,23 @@ class Example:
     output: str
     references: Sequence[str]
     picture: Image.Image | None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    rows: Sequence[Sequence[str]]
+    """Each starts with its heading."""
+
+
+@dataclass
+class Exhibit:
+    """What a task adds to the report."""
+
+    examples: list[Example] = field(default_factory=list)
+    bars: list[curves.Bars] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
 
 
 def spread(items: Sequence[Item]) -> list[Item]:
@@ -41,6 +59,7 @@ def render_report(
     log: Sequence[Mapping[str, Any]],
     examples: Sequence[Example],
     bars: Sequence[curves.Bars] = (),
+    tables: Sequence[Table] = (),
 ) -> str:
     """The page. `results` holds each split's scores, and `log` the rows of `metrics.jsonl`."""
     changes = curves.stage_changes(log)
@@ -48,18 +67,20 @@ def render_report(
         chart.title: _data_address("image/svg+xml", curves.draw_chart(chart, changes))
         for chart in curves.plan_charts(log)
     }
-    figures = {key: value for scores in results.values() for key, value in scores.items()}
+    rows = dict(row for split, scores in results.items() for row in rows_of(split, scores))
+    cells = [cell for scores in rows.values() for cell in scores.items()]
     return _render(
         "report.html",
         title=title,
         notes=notes,
         settings=list(_dotted(settings)),
-        results=results,
-        measures=[key for key, value in figures.items() if not isinstance(value, str)],
-        signatures={
-            key.removesuffix("_signature"): text for key, text in figures.items() if isinstance(text, str)
-        },
+        results=rows,
+        measures=list(dict.fromkeys(key for key, value in cells if not isinstance(value, str))),
+        signatures=dict.fromkeys(
+            (k.removesuffix("_signature"), text) for k, text in cells if isinstance(text, str)
+        ),
         bars={each.title: _data_address("image/svg+xml", curves.draw_bars(each)) for each in bars},
+        tables=tables,
         charts=charts,
         examples=examples,
     )

@@ -12,7 +12,12 @@ from jaxcap.tasks import saved_config
 _FIXED = ("model", "vocabulary", "language", "languages", "split_seed")
 """The encoder is fixed too, but by its weights and not by its name."""
 _FREE = ("model.dropout",)
-_MODELS = {"captioning": "caption decoder", "retrieval": "alignment model", "translation": "translator"}
+_MODELS = {
+    "captioning": "caption decoder",
+    "retrieval": "alignment model",
+    "translation": "supervised translator",
+    "unsupervised_translation": "unsupervised translator",
+}
 
 
 def starting_run(config: Config) -> tuple[Path, Config]:

@@ -19,6 +19,7 @@ RECORD = "data.json"
 VOCABULARY = "vocabulary.model"
 SOURCE_VOCABULARY = "source_vocabulary.model"
 TRAINED_ON = "trained_on.safetensors"
+LEXICON = "lexicon.safetensors"
 ENCODER = "encoder.safetensors"
 SCALING = "feature_scaling.safetensors"
 RESULTS = "results.json"
@@ -32,6 +33,7 @@ _CONTENTS = (
         VOCABULARY,
         SOURCE_VOCABULARY,
         TRAINED_ON,
+        LEXICON,
         ENCODER,
         SCALING,
         saved_config.MODEL_FILE,
@@ -42,7 +44,7 @@ _MAY_CHANGE = frozenset({
     "train.steps", "train.epochs", "train.patience", "pretrain.epochs",
     "train.log_every", "train.checkpoint_every", "profile", "name", "workdir",
     # These are paths. Their contents are compared instead.
-    "data", "images", "features", "encoder", "word_vectors", "init_from",
+    "data", "images", "features", "encoder", "word_vectors", "target_word_vectors", "dictionary", "init_from",
 })  # fmt: skip
 
 

@@ -30,7 +30,7 @@ def stage_of(
     return Stage(
         name=name,
         settings=learner.settings,
-        steps_per_epoch=batches.plan.steps_per_epoch,
+        steps_per_epoch=batches.steps_per_epoch,
         batch_size=batches.size,
         first_state=lambda weights: learner.first_state(weights | (further_weights or {})),
         update=batches.devices.map_update(update),

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from jaxcap import settings
-from jaxcap.config import OWN_FEATURES, Config
+from jaxcap.config import OWN_FEATURES, BackTranslation, Config, CrossEntropy, Ranking, Rewarded
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
 from jaxcap.models import Alignment
+from jaxcap.models.bilingual import Bilingual
 from jaxcap.nn.decoder import Decoder
 from jaxcap.report.page import render_report
 from jaxcap.tasks import inheritance, saved_config
@@ -28,7 +29,13 @@ from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
 
-_PLACES = ("data", "images", "features", "word_vectors", "init_from")
+_PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
+_KINDS: dict[str, tuple[type, Any, str]] = {
+    "retrieval": (Alignment, Ranking, "jaxcap.models.Alignment"),
+    "unsupervised_translation": (Bilingual, BackTranslation, "jaxcap.models.Artetxe or Lample"),
+}
+"""Each task's kind of model, its objectives, and the model's name for a message."""
+_WRITERS = (Decoder, CrossEntropy | Rewarded, "a subclass of jaxcap.Decoder")
 
 
 def train(config: Config) -> Run:
@@ -71,9 +78,12 @@ def _settled(config: Config) -> Config:
     """The config checked as flags would be, with paths that hold from any working folder."""
     if not isinstance(config, Config):
         raise JaxcapError("jaxcap.train takes a config, such as jaxcap.experiment('show_attend_tell').")
-    if not isinstance(config.model, Alignment if config.task == "retrieval" else Decoder):
-        kind = "jaxcap.models.Alignment" if config.task == "retrieval" else "a subclass of jaxcap.Decoder"
+    model, objective, kind = _KINDS.get(config.task, _WRITERS)
+    if not isinstance(config.model, model):
         raise JaxcapError(f"With its objective, the model of {config.name} must be an instance of {kind}.")
+    if not isinstance(config.objective, objective):
+        names = type(config.objective).__name__, type(config.model).__name__
+        raise JaxcapError("The {} objective cannot train a {} model.".format(*names))
     config = settings.override(config, settings.values(config))
     config.check()
     places = {name: _absolute(place) for name in _PLACES if (place := getattr(config, name))}
@@ -115,7 +125,7 @@ def _follow_data(folder: RunFolder, config: Config) -> None:
 
 
 def _finish(run: Run, job: Job, folder: RunFolder, results: dict[str, dict[str, Any]]) -> None:
-    config, (examples, bars) = run.config, job.exhibit(run)
+    config = run.config
     data = Path(config.data).name if config.data else f"generated {config.generated_data}"
     page = render_report(
         title=f"{config.name} on {data}",
@@ -123,8 +133,7 @@ def _finish(run: Run, job: Job, folder: RunFolder, results: dict[str, dict[str, 
         settings=saved_config.to_saved(run.config),
         results=results,
         log=read_log(folder.path),
-        examples=examples,
-        bars=bars,
+        **vars(job.exhibit(run)),
     )
     write_bytes(folder.path / REPORT, page.encode())
     write_json(folder.path / RESULTS, results)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxcap.config import Training
 from jaxcap.training.devices import AXIS
@@ -32,6 +32,7 @@ class Learner:
     """Of the parameters, shared arrays, a batch, a key and the epoch.
 
     The parameters are under "model" and each helper's name, with each running mean under its tally's.
+    Beside them are the "step" and any "teacher".
     """
     settings: Training
     steps_per_epoch: int
@@ -41,6 +42,8 @@ class Learner:
     """The tallies of which the loss needs a running mean, and each one's decay."""
     own_rates: Mapping[str, float] = dataclasses.field(default_factory=dict)
     """Layers of the model that start from another rate, and then follow the same schedule."""
+    renews_teacher: Callable[[Int[Array, ""]], Bool[Array, ""]] | None = None
+    """For a loss that needs a frozen copy of the weights: whether a step starts with a fresh one."""
 
     def first_state(self, weights: Tree) -> Tree:
         """Plain dictionaries, so that a checkpoint's layout depends on no library's classes."""
@@ -51,6 +54,8 @@ class Learner:
             state["moments"] = {"first": zeros, "second": zeros}
         if self.running:
             state["running"] = {name: np.zeros((), np.float32) for name in self.running}
+        if self.renews_teacher:
+            state["teacher"] = weights
         return state | ({"average": weights} if self.settings.average else {})
 
     def rate(self, step: Int[Array, ""], layer: str = "") -> Float[Array, ""]:
@@ -63,11 +68,12 @@ class Learner:
         """One step on one device's part of the batch."""
         settings, step, params = self.settings, state["step"], state["params"]
         key = jax.random.fold_in(jax.random.key(self.seed), step)
+        fixed = state.get("running", {}) | {
+            name: state[name] for name in ("step", "teacher") if name in state
+        }
 
         def summed_loss(params: Tree) -> tuple[Float[Array, ""], Tallies]:
-            tallies = self.loss(
-                params | state.get("running", {}), shared, batch, key, step / self.steps_per_epoch
-            )
+            tallies = self.loss(params | fixed, shared, batch, key, step / self.steps_per_epoch)
             return tallies["loss"][0], jax.tree.map(jnp.float32, tallies)
 
         gradients, tallies = jax.grad(summed_loss, has_aux=True)(params)
@@ -100,6 +106,10 @@ class Learner:
             # The memory starts short, or the random first weights would linger.
             kept = jnp.minimum(settings.average, (step + 1) / (step + 10))
             after["average"] = optax.incremental_update(params["model"], state["average"], 1 - kept)
+        if self.renews_teacher:
+            after["teacher"] = optax.tree.where(
+                self.renews_teacher(step + 1), weights_of(after), state["teacher"]
+            )
         one = jnp.float32(1)
         return after, tallies | {"gradient_norm": (norm, one), "learning_rate": (self.rate(step), one)}
 

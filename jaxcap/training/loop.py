@@ -29,7 +29,7 @@ _STEPS_AHEAD = 2
 _PROFILED_STEPS = 5
 _PRINTED = (
     *("loss", "reward_sampled", "reward_greedy", "length", "dangling"),
-    *("examples_per_second", "val/bleu4", "val/cider", "val/recall", "val/bleu"),
+    *("examples_per_second", "val/bleu4", "val/cider", "val/recall", "val/round_trip", "val/bleu"),
 )
 
 

@@ -22,7 +22,7 @@ DEEDS = {
 }  # fmt: skip
 PLACES = {"im Garten": "in the garden", "im Wald": "in the forest", "am Fluss": "by the river", "": ""}
 TIMES = {"Heute": "today", "Gestern": "yesterday", "": ""}
-_SLOTS = (TIMES, TRAITS, ANIMALS, COLOURS, THINGS, PLACES, DEEDS)
+SLOTS = (TIMES, TRAITS, ANIMALS, COLOURS, THINGS, PLACES, DEEDS)
 
 
 def phrases_folder() -> Path:
@@ -33,7 +33,7 @@ def _write_phrases(folder: Path) -> None:
     draw = random.Random(0)
     pairs: dict[str, str] = {}
     while len(pairs) < sum(SIZES.values()):  # all differ, so no test sentence is trained on
-        german, english = _sentences(*(draw.choice(list(slot.items())) for slot in _SLOTS))
+        german, english = sentences_of(*(draw.choice(list(slot.items())) for slot in SLOTS))
         pairs[german] = english
     folder.mkdir()
     for language, sentences in (("de", iter(pairs)), ("en", iter(pairs.values()))):
@@ -42,7 +42,7 @@ def _write_phrases(folder: Path) -> None:
             (folder / f"{split}.{language}").write_text(text, encoding="utf-8")
 
 
-def _sentences(*words: tuple[str, str]) -> tuple[str, str]:
+def sentences_of(*words: tuple[str, str]) -> tuple[str, str]:
     german, english = zip(*words, strict=True)
     order = "{0} hat der {1} {2} den {3} {4} {5} {6}" if german[0] else "Der {1} {2} hat den {3} {4} {5} {6}"
     texts = order.format(*german), "The {1} {2} {6} the {3} {4} {5} {0}".format(*english)

@@ -29,10 +29,10 @@ class Part(NamedTuple):
 
     @property
     def split(self) -> str | None:
-        return _split_in(self.name)
+        return split_in(self.name)
 
 
-def _split_in(name: str) -> str | None:
+def split_in(name: str) -> str | None:
     """As in `train`, `test_2016_flickr`, `newstest2014` or `tst2013`."""
     words = [word.removeprefix("news") for word in re.findall("[a-z]+", name.lower())]
     return next(filter(None, (split_named(word.replace("tst", "test")) for word in words)), None)
@@ -41,8 +41,8 @@ def _split_in(name: str) -> str | None:
 def find_parts(place: Path, languages: Sides, columns: Sides, encoding: str | None) -> list[Part]:
     """Either one part, or parts that each name a different split."""
     if place.is_dir():
-        return _one_for_each_split(place, _Folder(place, languages, columns, encoding).parts())
-    folder = _Folder(place.parent, languages, columns, encoding)
+        return _one_for_each_split(place, Folder(place, languages, columns, encoding).parts())
+    folder = Folder(place.parent, languages, columns, encoding)
     if place.is_file():
         named = folder.prefix_and_language(place)
         return [folder.paired(named[0]) if named else folder.table(place)]
@@ -52,7 +52,7 @@ def find_parts(place: Path, languages: Sides, columns: Sides, encoding: str | No
     return [folder.paired(place.name)]
 
 
-class _Folder:
+class Folder:
     def __init__(self, path: Path, languages: Sides, columns: Sides, encoding: str | None) -> None:
         self.path, self.languages, self.columns, self.encoding = path, languages, columns, encoding
         self.codes = [code.lower() for code in languages if code]
@@ -76,7 +76,7 @@ class _Folder:
         """A set that lacks a language is an error if no other set can stand for its split."""
         sets = sorted(self.by_prefix.items())
         whole = [prefix for prefix, own in sets if len(own) > 1 and own.keys() >= set(self.codes)]
-        lacking = [prefix for prefix, _ in sets if _split_in(prefix) not in {None, *map(_split_in, whole)}]
+        lacking = [prefix for prefix, _ in sets if split_in(prefix) not in {None, *map(split_in, whole)}]
         tables = {f.name.lower().removesuffix(".gz"): f for f in self.files if content_suffix(f) in _TABLES}
         if tables and not whole:
             return [self.table(file) for _, file in sorted(tables.items())]

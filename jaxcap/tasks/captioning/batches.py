@@ -15,7 +15,7 @@ from jaxcap.data.images import load_pixels
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import name_some
 from jaxcap.tasks.captioning.dataset import Split
-from jaxcap.tasks.writing.batches import Batches, Needs
+from jaxcap.tasks.writing.batches import Batches, Needs, PlannedBatches
 from jaxcap.tokens import END, UNKNOWN
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -73,7 +73,7 @@ class TrainingSet:
         return not self.devices.are_cpus and not hosts.largest(int(size > room))
 
 
-class _ImageBatches(Batches):
+class _ImageBatches(PlannedBatches):
     def __init__(self, data: TrainingSet, batch_size: int, seed: int, needs: Needs) -> None:
         """With targets, a row holds the typical number of captions; an image with more takes more rows."""
         self.data, (targets, _, fixed_length, _) = data, needs

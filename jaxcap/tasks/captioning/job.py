@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxcap.nn.linear import Params
-from jaxcap.report.page import Example, spread
+from jaxcap.report.page import Example, Exhibit, spread
 from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.captioning.dataset import Split, with_features
 from jaxcap.tasks.captioning.inputs import Input
@@ -54,7 +54,7 @@ def plan_job(
         first_weights=start.weights,
         run_with=lambda weights: kind(folder, config, start.with_weights(weights)),
         score=score,
-        exhibit=lambda run: (_examples(run, prepared.splits[next(reversed(scorers), "train")]), []),
+        exhibit=lambda run: Exhibit(_examples(run, prepared.splits[next(reversed(scorers), "train")])),
     )
 
 

@@ -16,8 +16,9 @@ from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.metrics.words import split_words
 from jaxcap.nn.encoders import Encoder, load_encoder, own_features
+from jaxcap.tasks import word_vectors
 from jaxcap.tasks.beginning import Beginning
-from jaxcap.tasks.captioning import dataset, word_vectors
+from jaxcap.tasks.captioning import dataset
 from jaxcap.tasks.captioning.batches import TrainingSet
 from jaxcap.tasks.captioning.dataset import DataRecord, Split
 from jaxcap.tasks.captioning.run import CaptionRun

@@ -52,7 +52,7 @@ def _ranking_stages(
         whole = lax.all_gather(scores, AXIS, axis=1, tiled=True), lax.all_gather(real, AXIS, tiled=True)
         return {"loss": (ranking_losses(*whole, margin)[batch.positions].sum(), real.sum())}
 
-    learner = Learner(loss, config.train, batches.plan.steps_per_epoch, config.seed)
+    learner = Learner(loss, config.train, batches.steps_per_epoch, config.seed)
     shared = data.devices.replicate(writer.scaling), data.table
     guards_start = bool(config.init_from)
     return [

@@ -11,7 +11,7 @@ from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Ragged
 from jaxcap.data.parallel.lines import Pair
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.tasks.translation.translator import SOURCE_SHAPE, Translator, sentence_encoder
-from jaxcap.tasks.writing.batches import Batches, Needs
+from jaxcap.tasks.writing.batches import Batches, Needs, PlannedBatches
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class TrainingPairs:
         return _PairBatches(self, batch_size, seed, needs)
 
 
-class _PairBatches(Batches):
+class _PairBatches(PlannedBatches):
     most_buckets = PAIR_BUCKETS
 
     def __init__(self, data: TrainingPairs, batch_size: int, seed: int, needs: Needs) -> None:

@@ -22,12 +22,12 @@ Keys = UInt64[np.ndarray, " sentences"]
 
 
 def read_corpus(config: Config) -> Corpus:
-    place = _local(config.data) if config.data else phrases_folder()
+    place = local_place(config.data) if config.data else phrases_folder()
     columns = config.columns.source, config.columns.target
     return Corpus(find_parts(place, config.direction, columns, config.encoding), config.split_seed)
 
 
-def _local(place: str) -> Path:
+def local_place(place: str) -> Path:
     """A remote prefix names nothing itself, so the folder that holds its files is copied."""
     try:
         return local_path(place, alone=True)

@@ -13,7 +13,7 @@ from jaxcap.files import digest_of
 from jaxcap.nn.linear import Params
 from jaxcap.objectives.rewards import parse_reward
 from jaxcap.report.curves import Bars
-from jaxcap.report.page import Example, spread
+from jaxcap.report.page import Example, Exhibit, spread
 from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.job import Job
 from jaxcap.tasks.run_folder import TRAINED_ON
@@ -31,7 +31,7 @@ _VOCABULARY_SAMPLE = 500_000
 
 
 def plan_job(beginning: Beginning) -> Job:
-    config, devices, parent = beginning.config, beginning.devices, beginning.parent
+    config, devices = beginning.config, beginning.devices
     _check_reward(config)
     corpus = dataset.read_corpus(config)
     beginning.note({"data": corpus.digest})
@@ -48,16 +48,11 @@ def plan_job(beginning: Beginning) -> Job:
     vocabularies = beginning.kept_files(FILES, lambda: _build_vocabularies(corpus, config))
     translator = Translator.of(config, vocabularies)
     data = TrainingPairs(corpus.pairs(rows["train"]), translator, config.train.max_length, devices)
-    trained_on = corpus.keys[rows.pop("train")]
-    if isinstance(parent, TranslationRun):
-        trained_on = np.concatenate([trained_on, parent._trained_on()])
+    weights = beginning.first_weights(translator, SOURCE_SHAPE)
+    files = dict(zip(FILES, vocabularies, strict=True))
+    trained_on = write_start(beginning, files, corpus.keys[rows.pop("train")])
     for split, own in rows.items():
         dataset.warn_if_trained_on(split, corpus.keys[own], trained_on)
-    weights, keys = beginning.first_weights(translator, SOURCE_SHAPE), dataset.keys_to_bytes(trained_on)
-    beginning.write(
-        {"digests": beginning.digests | {TRAINED_ON: digest_of(keys)}},
-        dict(zip(FILES, vocabularies, strict=True)) | {TRAINED_ON: keys},
-    )
 
     scorers = {
         split: PairScorer(corpus.pairs(own), translator.language, config.decode, devices)
@@ -76,8 +71,19 @@ def plan_job(beginning: Beginning) -> Job:
         first_weights=weights,
         run_with=lambda weights: TranslationRun(beginning.folder.path, config, translator, weights),
         score=score,
-        exhibit=lambda run: _exhibit(run, *scorers.popitem()) if scorers else ([], []),
+        exhibit=lambda run: exhibit(run, *scorers.popitem()) if scorers else Exhibit(),
     )
+
+
+def write_start(beginning: Beginning, files: dict[str, bytes], trained_on: dataset.Keys) -> dataset.Keys:
+    """Writes the files that never change. Gives the sentences trained on, a starting run's included."""
+    if isinstance(beginning.parent, TranslationRun):
+        trained_on = np.concatenate([trained_on, beginning.parent._trained_on()])
+    keys = dataset.keys_to_bytes(trained_on)
+    beginning.write(
+        {"digests": beginning.digests | {TRAINED_ON: digest_of(keys)}}, files | {TRAINED_ON: keys}
+    )
+    return trained_on
 
 
 def _check_reward(config: Config) -> None:
@@ -92,15 +98,15 @@ def _build_vocabularies(corpus: Corpus, config: Config) -> list[bytes]:
     return [build_vocabulary(sentences, config.vocabulary).to_bytes() for sentences in sides]
 
 
-def _exhibit(run: TranslationRun, split: str, scorer: PairScorer) -> tuple[list[Example], list[Bars]]:
+def exhibit(run: TranslationRun, split: str, scorer: PairScorer, **overrides: Any) -> Exhibit:
     shown = spread(scorer.pairs)
     examples = [
         Example(pair.source, str(own.output), [pair.target], None if own.attention is None else own.picture())
-        for pair, own in zip(shown, run.predict([pair.source for pair in shown]), strict=True)
+        for pair, own in zip(shown, run.predict([pair.source for pair in shown], **overrides), strict=True)
     ]
     groups = scorer.official.by_length(scorer.outputs, [len(pair.source.split()) for pair in scorer.pairs])
     bars = {
         f"{'–'.join(map(str, sorted({group.shortest, group.longest})))}\n({group.sentences:,})": group.bleu
         for group in groups
     }
-    return examples, [Bars(f"BLEU by sentence length, on {split}", "source words (sentences)", bars)]
+    return Exhibit(examples, [Bars(f"BLEU by sentence length, on {split}", "source words (sentences)", bars)])

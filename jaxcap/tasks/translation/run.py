@@ -50,14 +50,8 @@ class TranslationRun(Run):
     def evaluate(
         self, split: str | None = None, *, ensemble: Partners = (), **overrides: Any
     ) -> dict[str, Any]:
-        name, given, runs, devices = (
-            split_to_score(split),
-            settings.dotted(overrides),
-            self._with(ensemble),
-            Devices(),
-        )
-        if "data" in given:  # the run's own flags described other files
-            given = dict.fromkeys(("encoding", "columns.source", "columns.target")) | given
+        name, given = split_to_score(split), for_other_data(overrides)
+        runs, devices = self._with(ensemble), Devices()
         config = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
         corpus, trained_on = read_corpus(config), np.concatenate([run._trained_on() for run in runs])
         rows = corpus.rows(name)
@@ -81,11 +75,13 @@ class TranslationRun(Run):
 
     def _adjusted(self, given: Mapping[str, Any], allowed: Sequence[str], runs: Sequence[Run]) -> Config:
         config = super()._adjusted(given, (*allowed, "languages"), runs)
-        if str(config.languages).lower() != str(self.config.languages or config.languages).lower():
-            raise JaxcapError(
-                f"--languages={config.languages}: {self.folder} translates only {self.config.languages}."
-            )
+        if self.config.languages and str(config.languages).lower() not in map(str.lower, self._directions()):
+            known = " and ".join(self._directions())
+            raise JaxcapError(f"--languages={config.languages}: {self.folder} translates only {known}.")
         return config
+
+    def _directions(self) -> list[str]:
+        return [str(self.config.languages)]
 
     def _trained_on(self) -> Keys:
         return keys_from_bytes(hosts.decide(lambda: read_kept(self.folder, [TRAINED_ON])[0]))
@@ -96,6 +92,12 @@ def open_run(folder: Path, config: Config) -> TranslationRun:
     translator = Translator.of(config, read_kept(folder, FILES))
     translator.check_fit(weights, SOURCE_SHAPE, folder)
     return TranslationRun(folder, config, translator, weights)
+
+
+def for_other_data(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted. New `data` cancels the run's own flags, which described other files."""
+    given = settings.dotted(overrides)
+    return dict.fromkeys(("encoding", "columns.source", "columns.target") * ("data" in given)) | given
 
 
 def translate_each(

@@ -33,14 +33,9 @@ class Needs(NamedTuple):
 
 
 class Batches:
-    most_buckets = 4
-
-    def __init__(
-        self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int, needs: Needs, devices: Devices
-    ) -> None:
-        self.needs, self.devices = needs, devices
-        self.size = min(batch_size, -(-len(lengths) // devices.count) * devices.count)
-        self.plan = Plan(lengths, self.size, seed, self.most_buckets)
+    def __init__(self, size: int, steps_per_epoch: int, devices: Devices) -> None:
+        self.size, self.steps_per_epoch, self.devices = size, steps_per_epoch, devices
+        self.threads = 1 if devices.are_cpus else 4
 
     def load(self, step: int) -> tuple[Any, Any, Any]:
         """This host's share of a step's source, targets and references."""
@@ -51,8 +46,7 @@ class Batches:
         raise NotImplementedError
 
     def between(self, start: int, stop: int) -> Generator[Batch, None, None]:
-        threads = 1 if self.devices.are_cpus else 16 if self.needs.image_size else 4
-        yield from prefetched(range(start, stop), self.at, threads)
+        yield from prefetched(range(start, stop), self.at, self.threads)
 
     def at(self, step: int) -> Batch:
         source, *texts = self.load(step)
@@ -64,6 +58,21 @@ class Batches:
         one = Batch(source, np.zeros(1, np.int32), *texts)  # type: ignore[arg-type]
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((size, *leaf.shape[1:]), leaf.dtype), one)
         return self.devices.split_shapes(shapes)
+
+
+class PlannedBatches(Batches):
+    """Of one set of rows."""
+
+    most_buckets = 4
+
+    def __init__(
+        self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int, needs: Needs, devices: Devices
+    ) -> None:
+        size = min(batch_size, -(-len(lengths) // devices.count) * devices.count)
+        self.needs, self.plan = needs, Plan(lengths, size, seed, self.most_buckets)
+        super().__init__(size, self.plan.steps_per_epoch, devices)
+        if needs.image_size and not devices.are_cpus:
+            self.threads = 16
 
 
 class TrainingData(Protocol):

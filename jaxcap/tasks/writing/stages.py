@@ -86,7 +86,7 @@ def _stage(
     running = {"surprise": _BASELINE_DECAY} if reward is None and readout.choices is not None else {}
     rates = {TUNED_ENCODER: config.finetune.learning_rate}
     loss = _loss(part, decoding, writer)
-    learner = Learner(loss, settings, batches.plan.steps_per_epoch, seed, helpers, running, rates)
+    learner = Learner(loss, settings, batches.steps_per_epoch, seed, helpers, running, rates)
 
     shared = batches.devices.replicate(Shared(writer.scaling, reward, writer.dangling_tokens()))
     return stage_of(

@@ -17,13 +17,13 @@ from jaxcap.tokens import RESERVED
 log = logging.getLogger(__name__)
 
 
-def digest(config: Config) -> str | None:
-    if not config.word_vectors:
+def digest(config: Config, flag: str = "word_vectors") -> str | None:
+    if not (place := getattr(config, flag)):
         return None
-    file = local_file(config.word_vectors)
+    file = local_file(place)
     digests, failures = content_digests([file])
     if failures:
-        raise JaxcapError(f"--word_vectors: {failures[file]}")
+        raise JaxcapError(f"--{flag}: {failures[file]}")
     return digests[file]
 
 

@@ -1,0 +1,30 @@
+"""Unsupervised translation (Lample et al. 2018): denoising, a frozen teacher and an adversary.
+
+Departures from the paper: a smaller model and adversary, with one layer each way; vectors from co-occurrence
+counts, unless files give them; the attended vectors feed the vocabulary layer; rounds far shorter than an
+epoch; the languages take turns; and label smoothing, a higher rate and a running mean of the weights.
+"""
+
+from jaxcap import BackTranslation, Config
+from jaxcap.models import Lample
+
+
+def experiment() -> Config:
+    objective = BackTranslation(
+        drop=0.1, shuffle=3, noisy_translations=True, adversary=1, word_by_word_steps=1000, round_steps=500
+    )
+    return Config(model=Lample(dropout=0.1), objective=objective).replace(
+        {
+            "train": {"epochs": 3, "batch_size": 32, "learning_rate": 2e-3, "decay": 0.6, "max_length": 40},
+            "train.metric": "round_trip",
+            "train.validate_every": 1000,
+            "decode": {"beam_size": 5, "length_penalty": 1},
+        }
+    )
+
+
+GENERATED = {
+    "model": {"width": 64, "encoder_width": 32, "embedding_width": 32, "attention_width": 32},
+    "objective": {"word_by_word_steps": 200, "round_steps": 100},
+    "train": {"epochs": 2, "learning_rate": 6e-3, "warmup_steps": 20, "validate_every": 200},
+}

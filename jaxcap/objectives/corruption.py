@@ -1,0 +1,39 @@
+"""The noise of a denoising autoencoder. END stays last, and padding stays padding."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int, UInt32
+
+from jaxcap.nn import noise
+from jaxcap.tokens import END, PAD
+
+Sentences = Int[Array, "sentences length"]
+
+
+def swapped(sentences: Sentences, seeds: UInt32[Array, " sentences"], per_word: float) -> Sentences:
+    """Artetxe et al.: neighbours change places, `per_word` times the sentence's length."""
+    length, words = sentences.shape[1], ((sentences != PAD) & (sentences != END)).sum(1, keepdims=True)
+    if not (most := int(per_word * length)):
+        return sentences
+    lefts = (noise.uniform(seeds, "swaps", (most,)) * (words - 1)).astype(jnp.int32)
+    places = jnp.arange(length)
+
+    def swap(number: Int[Array, ""], sentences: Sentences) -> Sentences:
+        left, is_due = lefts[:, number, None], (number + 1 <= per_word * words) & (words > 1)
+        moves = (places == left).astype(jnp.int32) - (places == left + 1)
+        return jnp.take_along_axis(sentences, places + is_due * moves, 1)
+
+    return lax.fori_loop(0, most, swap, sentences)
+
+
+def dropped_and_shuffled(
+    sentences: Sentences, seeds: UInt32[Array, " sentences"], drop: float, distance: int
+) -> Sentences:
+    """Lample et al.: each word is dropped with chance `drop`, and the rest move at most `distance` places."""
+    if not (drop or distance):
+        return sentences
+    length, is_word = sentences.shape[1], (sentences != PAD) & (sentences != END)
+    is_kept = is_word & (noise.uniform(seeds, "drop", (length,)) >= drop)
+    shifted = is_kept.cumsum(1) + (distance + 1) * noise.uniform(seeds, "shuffle", (length,))
+    keys = jnp.where(is_kept, shifted, length + distance + 2 + (sentences != END))
+    return jnp.take_along_axis(jnp.where(is_word & ~is_kept, PAD, sentences), jnp.argsort(keys, 1), 1)

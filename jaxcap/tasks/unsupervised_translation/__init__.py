@@ -1,0 +1,1 @@
+"""Unsupervised translation: from two languages' text to a run that translates both ways."""
