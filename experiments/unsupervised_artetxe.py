@@ -13,9 +13,9 @@ from jaxcap.models import Artetxe
 def experiment() -> Config:
     return Config(model=Artetxe(dropout=0.1), objective=BackTranslation(swaps=0.5)).replace(
         {
-            "train": {"epochs": 3, "batch_size": 32, "learning_rate": 2e-3, "decay": 0.6, "max_length": 40},
+            "train": {"epochs": 1, "batch_size": 32, "learning_rate": 2e-3, "decay": 0.4, "max_length": 40},
             "train.metric": "round_trip",
-            "train.validate_every": 1000,
+            "train.validate_every": 750,
             "decode": {"beam_size": 5, "length_penalty": 1},
         }
     )

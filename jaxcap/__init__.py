@@ -1,4 +1,4 @@
-"""The classic recurrent models of image captioning and translation, in JAX and Flax.
+"""The classic recurrent models of captioning, translation and classification, in JAX and Flax.
 
 `__all__`, and that of `jaxcap.models`, is the public surface. Names load on first use, for a quick start.
 """

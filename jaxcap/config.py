@@ -20,17 +20,26 @@ METRICS = {
     "retrieval": ("recall",),
     "translation": ("bleu", "chrf"),
     "unsupervised_translation": ("round_trip",),
+    "classification": ("accuracy", "macro_f1"),
 }
 """Each task, with the scores that can pick its best weights."""
 _IMAGES, _TRANSLATION = ("captioning", "retrieval"), ("translation", "unsupervised_translation")
 _ONLY_FOR = {
-    **dict.fromkeys(("images", "features", "encoder", "language"), _IMAGES),
-    **dict.fromkeys(("columns.image", "columns.caption", "columns.group"), _IMAGES),
-    **dict.fromkeys(("finetune.from_epoch", "finetune.learning_rate"), ("captioning",)),
-    **dict.fromkeys(("languages", "columns.source", "columns.target", "train.max_length"), _TRANSLATION),
+    **dict.fromkeys(("images", "features", "encoder", "columns.image", "columns.caption"), _IMAGES),
+    **dict.fromkeys(("language", "columns.group"), (*_IMAGES, "classification")),
+    **dict.fromkeys(("languages", "columns.source", "columns.target"), _TRANSLATION),
     **dict.fromkeys(("target_word_vectors", "dictionary"), ("unsupervised_translation",)),
-    "word_vectors": (*_IMAGES, "unsupervised_translation"),
+    **dict.fromkeys(("columns.text", "columns.label"), ("classification",)),
+    **dict.fromkeys(
+        ("objective.scheduled_sampling", "objective.sampling_epochs"), ("captioning", "translation")
+    ),
+    "finetune": ("captioning",),
+    "decode": (*_IMAGES, *_TRANSLATION),
+    "train.max_length": (*_TRANSLATION, "classification"),
+    "word_vectors": (*_IMAGES, "unsupervised_translation", "classification"),
 }
+"""The flags, and the groups of flags, that only some tasks have."""
+_GENERATED = {"classification": "notes", **dict.fromkeys(_TRANSLATION, "phrases")}
 Precision = Literal["auto", "bfloat16", "float32"]
 
 
@@ -38,9 +47,13 @@ Precision = Literal["auto", "bfloat16", "float32"]
 class Columns:
     image: str | None = setting(None, "a table's column of image names (default: found by its header)")
     caption: str | None = setting(None, "a table's column of captions (default: found by its header)")
-    group: str | None = setting(None, "a column whose equal values keep images in one split")
+    group: str | None = setting(None, "a column whose equal values keep images or documents in one split")
     source: str | None = setting(None, "the column to translate, by name or number (default: by --languages)")
     target: str | None = setting(None, "the column of translations, by name or number")
+    text: str | None = setting(
+        None, "a document's column, or several with commas (default: by the header)", several=True
+    )
+    label: str | None = setting(None, "the column of labels, by name or number (default: by the header)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +81,7 @@ class Training:
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
     batch_size: int = setting(32, "images, pairs or texts in a step, over all devices", least=1)
     max_length: int = setting(
-        100, "sentences with more tokens are left out", least=2, below=LONGEST_SENTENCE + 1
+        100, "training leaves out sentences with more tokens, and cuts such documents", least=2
     )
     optimizer: Literal["adamw", "sgd"] = setting(
         "adamw", "sgd is plain, with no momentum, and needs a rate near 1"
@@ -84,9 +97,9 @@ class Training:
         least=0,
         below=1,
     )
-    metric: Literal["cider", "bleu4", "rouge_l", "recall", "bleu", "chrf", "round_trip"] = setting(
-        "cider", "validation score that picks the best weights"
-    )
+    metric: Literal[
+        "cider", "bleu4", "rouge_l", "recall", "bleu", "chrf", "round_trip", "accuracy", "macro_f1"
+    ] = setting("cider", "validation score that picks the best weights")
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
     validate_every: int | None = setting(None, "steps between validations (default: an epoch)", least=1)
     log_every: int = setting(50, "steps between rows of metrics.jsonl", least=1)
@@ -256,7 +269,7 @@ class Config:
         "timm/resnet50.a1_in1k",
         "resnet18/50/101/152, vgg16/19, inception_v3, dinov2, siglip, pixels, a hub name or a file",
     )
-    language: str = setting("en", "the captions' language; zh and ja are split by character")
+    language: str = setting("en", "the captions' or documents' language; zh and ja are split by character")
     languages: str | None = setting(None, "the direction to translate in, such as de-en")
     encoding: str | None = setting(None, "the data's text encoding (default: UTF-8)")
     seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
@@ -304,7 +317,7 @@ class Config:
     @property
     def generated_data(self) -> str:
         """What the data is called when there is no --data."""
-        return "phrases" if self.task in _TRANSLATION else "scenes"
+        return _GENERATED.get(self.task, "scenes")
 
     @property
     def direction(self) -> tuple[str | None, str | None]:
@@ -313,7 +326,7 @@ class Config:
         return source or None, target or None
 
     def uses(self, flag: str) -> bool:
-        return self.task in _ONLY_FOR.get(flag, METRICS)
+        return self.task in _tasks_with(flag)
 
     def check(self) -> None:
         """Refuses settings that contradict each other."""
@@ -330,6 +343,12 @@ class Config:
         self.check_data()
         if self.task == "unsupervised_translation":
             self.check_unsupervised()
+        if self.task in _TRANSLATION and self.train.max_length > LONGEST_SENTENCE:
+            raise JaxcapError(
+                f"--train.max_length={self.train.max_length}: it must be below {LONGEST_SENTENCE + 1}."
+            )
+        if self.task in ("unsupervised_translation", "classification") and self.vocabulary.kind != "word":
+            raise JaxcapError(f"{self.name} reads whole words. Leave out --vocabulary.kind.")
         if self.word_vectors and (self.init_from or self.vocabulary.kind != "word"):
             raise JaxcapError(
                 "--word_vectors starts a new model of whole words: no --init_from, no subwords."
@@ -348,7 +367,8 @@ class Config:
                 if flag == "languages" and self.pretrains:
                     cure = "Train rnnsearch or seq2seq first, and give that run as --init_from."
                 raise JaxcapError(
-                    f"--{flag} is for {' and '.join(_ONLY_FOR[flag])}, and {self.name} is {self.task}. {cure}"
+                    f"--{flag} is for {' and '.join(_tasks_with(flag))}, and {self.name} is {self.task}. "
+                    f"{cure}"
                 )
         if self.languages and not re.fullmatch(r"(\w+)-(?!\1$)\w+", self.languages, re.IGNORECASE):
             raise JaxcapError(
@@ -358,8 +378,6 @@ class Config:
     def check_unsupervised(self) -> None:
         if not self.languages:
             raise JaxcapError(f"{self.name} needs its two languages, as in --languages=de-en.")
-        if self.vocabulary.kind != "word":
-            raise JaxcapError(f"{self.name} aligns whole words. Leave out --vocabulary.kind.")
         if self.columns != Columns():
             raise JaxcapError(f"{self.name} trains on a text file for each language. Leave out --columns.*.")
         if bool(self.word_vectors) != bool(self.target_word_vectors):
@@ -372,3 +390,7 @@ class Config:
             )
         if self.images and self.features:
             raise JaxcapError("--features takes the place of the photographs. Leave out --images.")
+
+
+def _tasks_with(flag: str) -> Collection[str]:
+    return _ONLY_FOR.get(flag) or _ONLY_FOR.get(flag.partition(".")[0]) or METRICS

@@ -13,7 +13,7 @@ from jaxcap.errors import JaxcapError
 
 VERBS = {
     "train": "train an experiment, or resume it (the default verb)",
-    "predict": "caption photographs, or translate text, with a run",
+    "predict": "caption photographs, translate text or label documents, with a run",
     "evaluate": "score a run on a split",
     "score": "score a COCO results file, with no model",
     "compare": "put the results of runs side by side",

@@ -26,10 +26,15 @@ def setting(
     least: float | None = None,
     below: float | None = None,
     hidden: bool = False,
+    several: bool = False,
 ) -> Any:
-    """A dataclass field that is also a flag, with its help and its range. A hidden one is no flag."""
+    """A dataclass field that is also a flag, with its help and its range. A hidden one is no flag.
+
+    One that takes `several` names keeps them as text with commas, and accepts a list or a repeated flag too.
+    """
     return dataclasses.field(
-        default=default, metadata={"help": help, "least": least, "below": below, "hidden": hidden}
+        default=default,
+        metadata={"help": help, "least": least, "below": below, "hidden": hidden, "several": several},
     )
 
 
@@ -113,6 +118,8 @@ def _replaced(group: Any, path: list[str], value: Any) -> Any:
 def _checked(name: str, entry: Setting, given: Any) -> Any:
     if entry.optional and (given is None or (entry.kind is not str and str(given).lower() == "none")):
         return None
+    if entry.metadata.get("several") and isinstance(given, list | tuple):
+        given = ",".join(map(str, given))
     try:
         value = _converted(entry.kind, given)
     except (ValueError, TypeError, KeyError):

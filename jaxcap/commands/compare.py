@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
         results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
         data.add(read_json(folder / run_folder.RECORD)["digests"]["data"])
         languages.add(saved.get("language"))
-        decodings.add(frozenset((vars(Decoding()) | saved["decode"]).items()))
+        decodings.add(frozenset((vars(Decoding()) | saved.get("decode", {})).items()))
     if not any(results.values()):
         raise JaxcapError(f"None of these runs has {parsed.split or 'any'} scores.")
     if len(data) > 1:

@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
         """With `only`, just those groups, which start from a run's values and so show no default."""
         group = self.add_argument_group("settings", "These override the run's own." if only else None)
         for name, entry in settings.list_settings(config or Config(model=None)).items():
-            if only and name.partition(".")[0] not in only:
+            if only and not {name, name.partition(".")[0]} & set(only):
                 continue
             self._settings[name] = entry
             default = "" if only or entry.value is None else f" [{entry.value}]"
@@ -48,6 +48,7 @@ class Parser(argparse.ArgumentParser):
             text = ((text.partition(" (default")[0] if only else text) + default).replace("%", "%%")
             group.add_argument(
                 f"--{name}",
+                action="append" if entry.metadata.get("several") else "store",
                 default=argparse.SUPPRESS,
                 metavar="|".join(map(str, entry.choices)) or _PLACEHOLDERS[entry.kind],
                 help=text if config is None or config.uses(name) else argparse.SUPPRESS,

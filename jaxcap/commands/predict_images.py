@@ -3,12 +3,13 @@
 import io
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import PIL.Image
 
+from jaxcap.commands.predict import Work
 from jaxcap.data.images import open_lazily
 from jaxcap.data.tables import read_lines
 from jaxcap.errors import JaxcapError
@@ -16,15 +17,12 @@ from jaxcap.remote import local_file, local_path
 from jaxcap.tasks.captioning.coco_output import CocoFile
 from jaxcap.tasks.captioning.inputs import Input, gather_inputs, listed_inputs
 from jaxcap.tasks.captioning.run import predict_each
-from jaxcap.tasks.outputs import OutputFile, TableFile
+from jaxcap.tasks.outputs import TableFile
 from jaxcap.tasks.prediction import Prediction
 from jaxcap.tasks.retrieval.run import rank_each
 
 
-def start(
-    trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]
-) -> tuple[int, Iterator[Prediction], OutputFile | None]:
-    """The number of inputs, their predictions to come, and the file for them."""
+def start(trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]) -> Work:
     inputs, suffix = _gather(parsed.inputs, parsed.images), Path(parsed.output or "").suffix.lower()
     if trained.config.task == "captioning":
         if parsed.sentences or parsed.by_sentence:
@@ -42,19 +40,22 @@ def start(
     if suffix == ".json":
         if trained.config.replace(given).decode.n_best > 1:
             raise JaxcapError("COCO's format holds one caption an image. Use a .csv, or --decode.n_best=1.")
-        return len(inputs), predictions, CocoFile(parsed.output, inputs)
+        return Work(len(inputs), predictions, CocoFile(parsed.output, inputs), _as_text, _picture_name)
     if parsed.output and suffix != ".csv":
         raise JaxcapError(
             f"--output={parsed.output}: end it in .csv for a table, or in .json for COCO's format."
         )
-    return len(inputs), predictions, TableFile(parsed.output) if parsed.output else None
+    table = TableFile(parsed.output) if parsed.output else None
+    return Work(len(inputs), predictions, table, _as_text, _picture_name)
 
 
-def as_text(prediction: Prediction) -> str:
+def _as_text(prediction: Prediction, number: int) -> str | None:
+    if prediction.error:
+        return None
     return "\n".join(f"{prediction.input}\t{text}" for text, _ in prediction.ranked)
 
 
-def picture_name(prediction: Prediction, number: int) -> str:
+def _picture_name(prediction: Prediction, number: int) -> str:
     return "stdin" if prediction.input == "-" else Path(prediction.input).stem
 
 

@@ -3,10 +3,10 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jaxcap.commands.predict import Work
 from jaxcap.data.parallel.lines import read_sentences
 from jaxcap.errors import JaxcapError
 from jaxcap.files import write_bytes
@@ -17,15 +17,7 @@ from jaxcap.tasks.run import Run
 from jaxcap.tasks.translation.run import translate_each
 
 
-def start(
-    trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]
-) -> tuple[int, Iterator[Prediction], OutputFile | None]:
-    """The number of lines, their predictions to come, and the file for them."""
-    for flag in ("images", "sentences", "by_sentence"):
-        if getattr(parsed, flag):
-            raise JaxcapError(f"--{flag} is for photographs, and {parsed.run} translates. Leave it out.")
-    if parsed.inputs.count("-") > 1:
-        raise JaxcapError("Standard input can be read only once. Give - once.")
+def start(trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]) -> Work:
     files = {name: local_file(name) for name in parsed.inputs if name != "-"}
     for name, file in files.items():
         if not os.path.exists(file):  # noqa: PTH110 (a sentence may be too long for Path.exists)
@@ -43,16 +35,14 @@ def start(
         line for name in parsed.inputs for line in read_sentences(files.get(name, sys.stdin.buffer), encoding)
     ]
     predictions = translate_each(trained, sentences, given, partners, with_attention=bool(parsed.attention))
-    return len(sentences), predictions, output
+    return Work(
+        len(sentences), predictions, output, lambda each, _: _line(each), lambda _, number: f"line-{number}"
+    )
 
 
-def as_text(prediction: Prediction) -> str:
+def _line(prediction: Prediction) -> str:
     """One line, whatever `n_best` is."""
     return "\t".join(str(text) for text, _ in prediction.ranked)
-
-
-def picture_name(prediction: Prediction, number: int) -> str:
-    return f"line-{number}"
 
 
 class _TextFile(OutputFile):
@@ -77,4 +67,4 @@ class _TextFile(OutputFile):
         return path not in self._kept and path.parent != self._data
 
     def write(self) -> None:
-        write_bytes(self.path, "".join(f"{as_text(each)}\n" for each in self.predictions).encode())
+        write_bytes(self.path, "".join(f"{_line(each)}\n" for each in self.predictions).encode())

@@ -4,13 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxcap.metrics.classification import ClassScores
 from jaxcap.metrics.parts import rows_of
 
 _SCORES = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
     "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
     "bleu": "BLEU", "bleu_lowercase": "Lower-cased BLEU", "chrf": "chrF",
-    "round_trip": "Round trip", "agreement": "Agreement",
+    "accuracy": "Accuracy", "macro_f1": "Macro F1", "round_trip": "Round trip", "agreement": "Agreement",
     "precision1": "P@1", "different_precision1": "P@1, spelt differently",
     **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)}, "median_rank": "Median rank",
 }  # fmt: skip
@@ -43,3 +44,6 @@ def print_scores(name: str, scores: Mapping[str, Any], *, as_json: bool) -> None
         print(json.dumps(scores))
     else:
         print_score_rows([(name, scores)])
+        if isinstance(scores, ClassScores):
+            print()
+            print_table(scores.table())

@@ -51,10 +51,15 @@ class Plan:
     """Each epoch holds every row once. Rows of like length share a batch, and the last batch is filled up."""
 
     def __init__(
-        self, lengths: Int[np.ndarray, " rows"], batch_size: int, seed: int, most_buckets: int = 4
+        self,
+        lengths: Int[np.ndarray, " rows"],
+        batch_size: int,
+        seed: int,
+        most_buckets: int = 4,
+        rows_per_bucket: int = _ROWS_PER_BUCKET,
     ) -> None:
         self.batch_size, self.seed = batch_size, seed
-        self.bounds = bucket_bounds(lengths, min(most_buckets, 1 + len(lengths) // _ROWS_PER_BUCKET))
+        self.bounds = bucket_bounds(lengths, min(most_buckets, 1 + len(lengths) // rows_per_bucket))
         self._buckets = np.searchsorted(self.bounds, lengths)
         self.steps_per_epoch = -(-len(lengths) // batch_size)
         self._epoch = functools.lru_cache(2)(self._shuffled)

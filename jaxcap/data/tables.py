@@ -6,8 +6,9 @@ import io
 import json
 import logging
 import re
+import statistics
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -22,6 +23,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", *JSONL_SUFFIXES)
 HEADER_WITHIN_LINES = 30
 QUOTED = r'"(?:[^"]++|"")*+"'
 _DELIMITERS = "\t,;|"
+_BLANK = _DELIMITERS + ' "\n'
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 class Row(NamedTuple):
@@ -34,6 +37,8 @@ class Table:
     path: Path
     columns: tuple[str, ...]
     rows: list[Row]
+    has_header: bool = True
+    """Without one, the columns are named 1, 2 and so on."""
 
     def find_column(self, names: Collection[str], cure: str) -> str | None:
         """The one column that has any of these names, whatever its letter case and spacing."""
@@ -68,6 +73,11 @@ def content_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def refuse_workbook(path: Path) -> None:
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise JaxcapError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8'.")
+
+
 def read_lines(
     source: Path | BinaryIO,
     encoding: str | None = None,
@@ -77,6 +87,7 @@ def read_lines(
 ) -> Iterator[str]:
     """The lines of a plain or gzipped text file. Only CR and LF end a line: U+0085 and its kind are text."""
     path = source if isinstance(source, Path) else Path("standard input")
+    refuse_workbook(path)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with (
@@ -105,17 +116,31 @@ def unquote(cell: str) -> str:
     return cell[1:-1].replace('""', '"').strip() if re.fullmatch(QUOTED, cell) else cell
 
 
-def read_table(path: Path, *, encoding: str | None = None, likely_columns: Collection[str] = ()) -> Table:
-    """`likely_columns`, the names that the caller will ask for, tell the header from a title above it."""
+def read_table(
+    path: Path,
+    *,
+    encoding: str | None = None,
+    likely_columns: Collection[str] = (),
+    headerless: Callable[[str], str | None] = lambda line: None,
+) -> Table:
+    """`likely_columns`, the names that the caller will ask for, tell the header from a title above it.
+
+    `headerless` looks at the first line, and gives its delimiter if that line is already data.
+    """
     lines = list(read_lines(path, encoding))
     if not any(line.strip() for line in lines):
         raise JaxcapError(f"{path} is empty.")
     if content_suffix(path) in JSONL_SUFFIXES:
         return _read_jsonl(path, lines)
-    start, delimiter = find_start(path, lines, likely_columns)
+    bare = headerless(next((line for line in lines if line.strip(_BLANK)), ""))
+    start, delimiter = (0, bare) if bare else find_start(path, lines, likely_columns)
     rows = [(line, cells) for line, cells in _split_rows(path, lines, start, delimiter) if any(cells)]
     if not rows:
         raise JaxcapError(f"{path} is empty.")
+    if bare:
+        width = statistics.mode(len(cells) for _, cells in rows)
+        numbered = _name_cells(path, [str(number + 1) for number in range(width)], rows, delimiter)
+        return Table(path, numbered.columns, numbered.rows, has_header=False)
     return _name_cells(path, rows[0][1], rows[1:], delimiter)
 
 
@@ -148,7 +173,7 @@ def find_start(
     """
     # The limit belongs to the process, and its default is shorter than a long document.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    filled = [index for index, line in enumerate(lines) if line.strip(_DELIMITERS + ' "\n')]
+    filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
     delimiters = _DELIMITERS
     if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
         delimiters, filled = stated[1], filled[1:]
@@ -205,7 +230,7 @@ def _name_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]]
     for line, cells in rows:
         if len(cells) > widest or any(cells[named:]):
             raise JaxcapError(
-                f"{path}, line {line}: {len(cells)} cells, but the header names {named} columns. "
+                f"{path}, line {line}: {len(cells)} cells, but the table has {named} columns. "
                 f"Put text that contains {delimiter!r} in double quotes."
             )
     if short := [line for line, cells in rows if len(cells) < named]:

@@ -73,6 +73,10 @@ class Vocabulary:
         """The ids, without START or END."""
         return [self._ids.get(piece, UNKNOWN) for piece in self._split(sentence)]
 
+    def word_ids(self) -> dict[str, int]:
+        """For a vocabulary of whole words."""
+        return {piece[1:]: token for piece, token in self._ids.items()}
+
     def encoder(self) -> Callable[[str], list[int]]:
         """As `encode`, for a corpus: no piece spans a space, so the ids of recent words are remembered."""
 

@@ -4,6 +4,7 @@ from jaxcap.models.adaptive_attention import AdaptiveAttention, SpatialAttention
 from jaxcap.models.alignment import Alignment
 from jaxcap.models.att2in import Att2all, Att2in
 from jaxcap.models.bilingual import Artetxe, Lample
+from jaxcap.models.han import HAN
 from jaxcap.models.hard_attention import ShowAttendTellHard
 from jaxcap.models.neuraltalk import NeuralTalk
 from jaxcap.models.rnnsearch import RNNsearch
@@ -12,6 +13,6 @@ from jaxcap.models.show_and_tell import FC, ShowAndTell
 from jaxcap.models.show_attend_tell import ShowAttendTell
 
 __all__ = [
-    "FC", "AdaptiveAttention", "Alignment", "Artetxe", "Att2all", "Att2in", "Lample", "NeuralTalk",
+    "FC", "HAN", "AdaptiveAttention", "Alignment", "Artetxe", "Att2all", "Att2in", "Lample", "NeuralTalk",
     "RNNsearch", "Seq2Seq", "ShowAndTell", "ShowAttendTell", "ShowAttendTellHard", "SpatialAttention",
 ]  # fmt: skip

@@ -18,18 +18,24 @@ class Recurrent(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "rows time inputs"], mask: Bool[Array, "rows time"]
+        self,
+        x: Float[Array, "rows time inputs"],
+        mask: Bool[Array, "rows time"],
+        restarts: Bool[Array, "rows time"] | None = None,
     ) -> tuple[Float[Array, "rows time width"], LSTMState]:
-        """The hidden state at each place, and the state after all of them."""
+        """The hidden state at each place, and the state after all of them. `restarts` blank the state."""
         inputs = Linear(self.cell.gates, name="from_input")(x.swapaxes(0, 1))
         matrix = self.param("from_hidden", nn.initializers.lecun_normal(), (self.cell.width, self.cell.gates))
         from_hidden, taps = for_scan(matrix, inputs.shape[:2])
 
-        def step(state: LSTMState, now: tuple[Array, Array, Tap]) -> tuple[LSTMState, Array]:
-            from_input, is_real, tap = now
+        def step(state: LSTMState, now: tuple[Array, Array, Array | None, Tap]) -> tuple[LSTMState, Array]:
+            from_input, is_real, restart, tap = now
+            if restart is not None:
+                state = jax.tree.map(lambda leaf: jnp.where(restart[:, None], 0, leaf), state)
             after = self.cell(state, from_input, from_hidden(state.hidden, tap))
             state = jax.tree.map(lambda new, old: jnp.where(is_real[:, None], new, old), after, state)
             return state, state.hidden
 
-        last, hiddens = lax.scan(step, self.cell.blank(len(x)), (inputs, mask.T, taps), reverse=self.reverse)
+        by_time = inputs, mask.T, None if restarts is None else restarts.T, taps
+        last, hiddens = lax.scan(step, self.cell.blank(len(x)), by_time, reverse=self.reverse)
         return hiddens.swapaxes(0, 1), last

@@ -22,6 +22,7 @@ LABELS = {
     "chrf": "chrF",
     "dangling": "Dangling endings (%)",
     **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)},
+    "macro_f1": "Macro F1",
     "round_trip": "Round-trip BLEU",
     "precision1": "P@1",
     "different_precision1": "P@1, spelt differently",
@@ -32,6 +33,7 @@ LABELS = {
 SHARED_CHARTS = {
     "Reward": {"reward_sampled": "sampled", "reward_greedy": "greedy"},
     "Validation BLEU": {f"val/bleu{order}": f"BLEU-{order}" for order in (4, 3, 2, 1)},
+    "Accuracy": {"accuracy": "training", "val/accuracy": "validation"},
     "Length": {"length": "training", "val/length": "validation"},
     LABELS["dangling"]: {"dangling": "training", "val/dangling": "validation"},
 }

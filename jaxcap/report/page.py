@@ -12,6 +12,7 @@ from PIL import Image
 
 from jaxcap.metrics.parts import rows_of
 from jaxcap.report import curves
+from jaxcap.report.shading import Sentence, shaded
 
 Item = TypeVar("Item")
 _EXAMPLES = 8
@@ -25,6 +26,7 @@ class Example:
     output: str
     references: Sequence[str]
     picture: Image.Image | None
+    sentences: Sequence[Sentence] = ()
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,9 @@ def render_report(
     )
 
 
-def render_prediction(output: str, picture: Image.Image | None) -> str:
+def render_prediction(output: str, picture: Image.Image | None, sentences: Sequence[Sentence] = ()) -> str:
     """A fragment for a notebook's `_repr_html_`."""
-    return _render("prediction.html", output=output, picture=picture)
+    return _render("prediction.html", output=output, picture=picture, sentences=sentences)
 
 
 def _render(template: str, **values: object) -> str:
@@ -105,7 +107,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(label=curves.label, embedded=_embedded)
+    environment.filters.update(label=curves.label, embedded=_embedded, shaded=shaded)
     return environment.get_template(name)
 
 

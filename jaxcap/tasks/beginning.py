@@ -10,6 +10,7 @@ import jax
 
 from jaxcap.config import Config, Rewarded
 from jaxcap.files import digest_of, read_bytes, read_json, write_bytes, write_json
+from jaxcap.nn.decoder import Decoder
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import resolve_precision
 from jaxcap.objectives.rewards import parse_reward
@@ -89,7 +90,9 @@ class Beginning:
         is_users = bool(saved_config.model_source(writer.model))
         try:
             weights = jax.device_get(writer.first_weights(self.config.seed, source_shape))
-            if is_users:  # some faults, such as nn.Dropout, show only in use
+            if is_users and isinstance(
+                writer.model, Decoder
+            ):  # some faults, such as nn.Dropout, show only in use
                 writer.readout_shapes(source_shape)
             return weights
         except Exception as error:

@@ -15,6 +15,7 @@ _FREE = ("model.dropout",)
 _MODELS = {
     "captioning": "caption decoder",
     "retrieval": "alignment model",
+    "classification": "classifier",
     "translation": "supervised translator",
     "unsupervised_translation": "unsupervised translator",
 }

@@ -32,7 +32,9 @@ class OutputFile:
         raise NotImplementedError
 
     def add(self, prediction: Prediction) -> None:
-        bare = dataclasses.replace(prediction, tokens=(), source_tokens=(), attention=None, _photograph=None)
+        bare = dataclasses.replace(
+            prediction, tokens=(), source_tokens=(), sentences=(), attention=None, _photograph=None
+        )
         self.predictions.append(bare)
 
     def write(self) -> None:
@@ -45,8 +47,14 @@ class TableFile(OutputFile):
 
     def write(self) -> None:
         table = io.StringIO()
-        rows = ((each.input, *output, each.error) for each in self.predictions for output in each.ranked)
-        csv.writer(table).writerows([_HEADER, *(map(_inert, row) for row in rows)])
+        classes = next((list(each.probabilities) for each in self.predictions if each.probabilities), [])
+        rows = (
+            (each.input, *output, each.error, *map(each.probabilities.get, classes))
+            for each in self.predictions
+            for output in each.ranked
+        )
+        header = (*_HEADER, *(f"p({label})" for label in classes))
+        csv.writer(table).writerows([header, *(map(_inert, row) for row in rows)])
         write_bytes(self.path, table.getvalue().encode(errors="backslashreplace"))
 
 
@@ -56,11 +64,18 @@ class AttentionFolder:
         self._uses: collections.Counter[str] = collections.Counter()
 
     def add(self, prediction: Prediction, name: str) -> None:
-        """Writes `NAME.attention.png`, or `NAME.attention-2.png` for a second picture of that name."""
+        """Writes `NAME.attention.png`, or `NAME.attention-2.png` for a second picture of that name.
+
+        A document gets a page, `NAME.attention.html`.
+        """
         if prediction.attention is None:
             raise JaxcapError("--attention: this run's model has no attention to draw. Leave the flag out.")
         self._uses[name.lower()] += 1
         number = f"-{uses}" if (uses := self._uses[name.lower()]) > 1 else ""
+        if prediction.sentences:
+            page = f'<!DOCTYPE html>\n<meta charset="utf-8">\n<title>Attention</title>\n{prediction.html()}'
+            write_bytes(self.path / f"{name}.attention{number}.html", page.encode())
+            return
         with written_whole(self.path / f"{name}.attention{number}.png") as scratch:
             prediction.picture().save(scratch)
 

@@ -1,6 +1,7 @@
 """What `predict` gives for one input."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxtyping import Float
 
 from jaxcap.data.images import open_image
 from jaxcap.errors import JaxcapError
+from jaxcap.report.shading import Sentence
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +30,12 @@ class Prediction:
     """Where each token looked, if it did: rows and columns of the upright picture, or the source.
 
     Under adaptive attention a token's weights sum to how much it looked at the image at all.
+    For a document, it has one weight for each of the `sentences`.
     """
+    probabilities: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """A classifier's, for each class."""
+    sentences: tuple[Sentence, ...] = dataclasses.field(default=(), repr=False)
+    """Those of a classified document, with their attention and their words'."""
     _photograph: Path | PIL.Image.Image | None = dataclasses.field(default=None, repr=False)
 
     @property
@@ -36,11 +43,18 @@ class Prediction:
         """The output with its score, and then the alternatives."""
         return [(self.output, self.score), *self.alternatives]
 
+    @property
+    def headline(self) -> str:
+        chance = f" ({self.probabilities[str(self.output)]:.1%})" if self.probabilities else ""
+        return self.error or f"{self.output}{chance}"
+
     def picture(self) -> PIL.Image.Image:
         """Where each token looked: a panel of the photograph for each, or a grid over the source's tokens."""
         from jaxcap.report.alignment import draw_alignment
         from jaxcap.report.attention import draw_attention
 
+        if self.probabilities:
+            raise JaxcapError("A document is shown as text: use the prediction's html(), not its picture().")
         if self.source_tokens:
             if self.attention is None:
                 raise JaxcapError("This translation has no attention to draw.")
@@ -54,11 +68,14 @@ class Prediction:
         )
         return draw_attention(open_image(self._photograph), tokens, attention)
 
-    def _repr_html_(self) -> str:
+    def html(self) -> str:
+        """A fragment of a page, with the output and the attention."""
         from jaxcap.report.page import render_prediction
 
         has_picture = self._photograph is not None or (self.source_tokens and self.attention is not None)
-        return render_prediction(self.error or str(self.output), self.picture() if has_picture else None)
+        return render_prediction(self.headline, self.picture() if has_picture else None, self.sentences)
+
+    _repr_html_ = html
 
 
 class Predictions(list[Prediction]):

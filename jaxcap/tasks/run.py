@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +19,10 @@ from jaxcap.nn.linear import Params
 from jaxcap.tasks import run_folder
 from jaxcap.tasks.prediction import Predictions
 from jaxcap.tasks.writing.writer import Writer
+from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
+
+log = logging.getLogger(__name__)
 
 
 class Run:
@@ -82,6 +86,10 @@ class Run:
         config.check_data()
         config.decode.check_given(given)
         return config
+
+    def _warn_if_changed(self, digest: str) -> None:
+        if digest != hosts.decide(lambda: read_json(self.folder / run_folder.RECORD))["digests"]["data"]:
+            log.warning("The data has changed since training, so the scores may differ from results.json.")
 
     def _writer_for(self, config: Config) -> Any:
         return dataclasses.replace(self._writer, precision=config.precision)

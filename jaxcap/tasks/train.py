@@ -10,7 +10,7 @@ from jaxcap import settings
 from jaxcap.config import OWN_FEATURES, BackTranslation, Config, CrossEntropy, Ranking, Rewarded
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
-from jaxcap.models import Alignment
+from jaxcap.models import HAN, Alignment
 from jaxcap.models.bilingual import Bilingual
 from jaxcap.nn.decoder import Decoder
 from jaxcap.report.page import render_report
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
 _KINDS: dict[str, tuple[type, Any, str]] = {
     "retrieval": (Alignment, Ranking, "jaxcap.models.Alignment"),
+    "classification": (HAN, CrossEntropy, "jaxcap.models.HAN"),
     "unsupervised_translation": (Bilingual, BackTranslation, "jaxcap.models.Artetxe or Lample"),
 }
 """Each task's kind of model, its objectives, and the model's name for a message."""

@@ -12,13 +12,12 @@ from jaxcap.data.captions.records import CaptionSet, Record, assemble
 from jaxcap.data.captions.table import read_caption_table
 from jaxcap.data.images import IMAGE_SUFFIXES, list_files
 from jaxcap.data.splits import split_named
-from jaxcap.data.tables import TABLE_SUFFIXES, content_suffix
+from jaxcap.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, content_suffix, refuse_workbook
 from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 from jaxcap.files import read_json
 
 MAX_FILE_BYTES = 1_000_000_000  # A caption file is read whole, and takes several times its size in memory.
 _DEEPEST_CAPTION_FILE = 2
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 # What Flickr8k and COCO ship beside their captions, and the lock file of an open spreadsheet.
 _NOT_CAPTIONS = re.compile(r"\.lemma\.|^(instances|person_keypoints|panoptic|stuff|image_info)_|^~\$")
 
@@ -70,8 +69,7 @@ def _read_file(
     columns = {"--columns.image": image, "--columns.caption": caption, "--columns.group": group}
     if file.suffix.lower() in IMAGE_SUFFIXES:
         raise JaxcapError(f"{file} is a photograph. Give --data a caption file, or a folder that holds one.")
-    if file.suffix.lower() in _WORKBOOK_SUFFIXES:
-        raise JaxcapError(f"{file} is a workbook. Save the sheet as 'CSV UTF-8'.")
+    refuse_workbook(file)
     if content_suffix(file) in (".zip", ".tar", ".tgz"):
         raise JaxcapError(f"{file} is an archive. Unpack it, and give --data the folder.")
     if file.is_file() and file.stat().st_size > MAX_FILE_BYTES:
@@ -107,7 +105,7 @@ def _caption_files(folder: Path) -> dict[Path, str | None]:
         depth = sum(not split_named(part) and part.lower() != "annotations" for part in relative.parts[:-1])
         candidates[depth, "".join("*" if split_named(piece) else piece for piece in pieces)][file] = word
     if not candidates:
-        if workbooks := [file for file in files if file.suffix.lower() in _WORKBOOK_SUFFIXES]:
+        if workbooks := [file for file in files if file.suffix.lower() in WORKBOOK_SUFFIXES]:
             return {workbooks[0]: None}  # Reading it says how to save it.
         raise JaxcapError(
             f"Found no caption file in {folder}. Add a CSV, TSV or JSONL table with 'image' and 'caption' "

@@ -3,23 +3,19 @@
 import logging
 from typing import Any
 
-import numpy as np
-
 from jaxcap.config import Config, Rewarded
 from jaxcap.data.parallel.corpus import Corpus
 from jaxcap.data.splits import SPLITS
 from jaxcap.errors import JaxcapError
-from jaxcap.files import digest_of
 from jaxcap.nn.linear import Params
 from jaxcap.objectives.rewards import parse_reward
 from jaxcap.report.curves import Bars
 from jaxcap.report.page import Example, Exhibit, spread
 from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.job import Job
-from jaxcap.tasks.run_folder import TRAINED_ON
-from jaxcap.tasks.translation import dataset
+from jaxcap.tasks.trained_on import warn_if_trained_on, write_start
 from jaxcap.tasks.translation.batches import TrainingPairs
-from jaxcap.tasks.translation.run import TranslationRun
+from jaxcap.tasks.translation.run import TranslationRun, read_corpus
 from jaxcap.tasks.translation.scoring import PairScorer
 from jaxcap.tasks.translation.translator import FILES, SOURCE_SHAPE, Translator, composed
 from jaxcap.tasks.writing.stages import build_stages
@@ -33,7 +29,7 @@ _VOCABULARY_SAMPLE = 500_000
 def plan_job(beginning: Beginning) -> Job:
     config, devices = beginning.config, beginning.devices
     _check_reward(config)
-    corpus = dataset.read_corpus(config)
+    corpus = read_corpus(config)
     beginning.note({"data": corpus.digest})
     rows = {split: corpus.rows(split) for split in SPLITS}
     sizes = ", ".join(f"{own.sum():,} {split}" for split, own in rows.items())
@@ -52,7 +48,7 @@ def plan_job(beginning: Beginning) -> Job:
     files = dict(zip(FILES, vocabularies, strict=True))
     trained_on = write_start(beginning, files, corpus.keys[rows.pop("train")])
     for split, own in rows.items():
-        dataset.warn_if_trained_on(split, corpus.keys[own], trained_on)
+        warn_if_trained_on(split, corpus.keys[own], trained_on)
 
     scorers = {
         split: PairScorer(corpus.pairs(own), translator.language, config.decode, devices)
@@ -73,17 +69,6 @@ def plan_job(beginning: Beginning) -> Job:
         score=score,
         exhibit=lambda run: exhibit(run, *scorers.popitem()) if scorers else Exhibit(),
     )
-
-
-def write_start(beginning: Beginning, files: dict[str, bytes], trained_on: dataset.Keys) -> dataset.Keys:
-    """Writes the files that never change. Gives the sentences trained on, a starting run's included."""
-    if isinstance(beginning.parent, TranslationRun):
-        trained_on = np.concatenate([trained_on, beginning.parent._trained_on()])
-    keys = dataset.keys_to_bytes(trained_on)
-    beginning.write(
-        {"digests": beginning.digests | {TRAINED_ON: digest_of(keys)}}, files | {TRAINED_ON: keys}
-    )
-    return trained_on
 
 
 def _check_reward(config: Config) -> None:

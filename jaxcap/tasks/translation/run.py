@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxcap import settings
 from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config
 from jaxcap.data.parallel.corpus import Corpus
+from jaxcap.data.parallel.generated import phrases_folder
+from jaxcap.data.parallel.layouts import find_parts
 from jaxcap.data.parallel.lines import read_sentences
 from jaxcap.errors import JaxcapError
-from jaxcap.files import read_json
 from jaxcap.remote import local_file
+from jaxcap.tasks.places import local_data
 from jaxcap.tasks.prediction import Prediction, Predictions
 from jaxcap.tasks.run import Partners, Run, split_to_score
-from jaxcap.tasks.run_folder import RECORD, TRAINED_ON, read_kept
-from jaxcap.tasks.translation.dataset import Keys, keys_from_bytes, read_corpus, warn_if_trained_on
+from jaxcap.tasks.run_folder import read_kept
+from jaxcap.tasks.trained_on import Keys, is_mostly_new, trained_on, warn_if_trained_on
 from jaxcap.tasks.translation.scoring import PairScorer
 from jaxcap.tasks.translation.translating import translate
 from jaxcap.tasks.translation.translator import FILES, SOURCE_SHAPE, Translator
-from jaxcap.training import hosts, progress
+from jaxcap.training import progress
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
@@ -53,20 +54,17 @@ class TranslationRun(Run):
         name, given = split_to_score(split), for_other_data(overrides)
         runs, devices = self._with(ensemble), Devices()
         config = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
-        corpus, trained_on = read_corpus(config), np.concatenate([run._trained_on() for run in runs])
+        corpus, known = read_corpus(config), trained_on(runs)
         rows = corpus.rows(name)
-        if "data" in given and _is_scored_whole(corpus, split and name, trained_on):
+        if "data" in given and _is_scored_whole(corpus, split and name, known):
             name, rows = "given", corpus.every
         if not rows.any():
             raise JaxcapError(
                 f"{config.data} has no {name} sentences to score. Try another --split, or other --data."
             )
-        warn_if_trained_on(name, corpus.keys[rows], trained_on)
-        if (
-            "data" not in given
-            and corpus.digest != hosts.decide(lambda: read_json(self.folder / RECORD))["digests"]["data"]
-        ):
-            log.warning("The data has changed since training, so the scores may differ from results.json.")
+        warn_if_trained_on(name, corpus.keys[rows], known)
+        if "data" not in given:
+            self._warn_if_changed(corpus.digest)
         log.info(f"Scoring {rows.sum():,} {name} sentences on {devices}")
         scorer = PairScorer(corpus.pairs(rows), self._writer.language, config.decode, devices)
         return scorer.score(
@@ -83,15 +81,18 @@ class TranslationRun(Run):
     def _directions(self) -> list[str]:
         return [str(self.config.languages)]
 
-    def _trained_on(self) -> Keys:
-        return keys_from_bytes(hosts.decide(lambda: read_kept(self.folder, [TRAINED_ON])[0]))
-
 
 def open_run(folder: Path, config: Config) -> TranslationRun:
     weights = progress.best_weights(folder)
     translator = Translator.of(config, read_kept(folder, FILES))
     translator.check_fit(weights, SOURCE_SHAPE, folder)
     return TranslationRun(folder, config, translator, weights)
+
+
+def read_corpus(config: Config) -> Corpus:
+    place = local_data(config) if config.data else phrases_folder()
+    columns = config.columns.source, config.columns.target
+    return Corpus(find_parts(place, config.direction, columns, config.encoding), config.split_seed)
 
 
 def for_other_data(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +129,6 @@ def translate_each(
         )
 
 
-def _is_scored_whole(corpus: Corpus, split: str | None, trained_on: Keys) -> bool:
-    """Real test sets share a few sentences with training. A file that was itself divided shares most."""
+def _is_scored_whole(corpus: Corpus, split: str | None, known: Keys) -> bool:
     is_meant = not corpus.has_own_splits and split in (None, corpus.parts[0].split)
-    return is_meant and 2 * np.isin(corpus.keys[corpus.every], trained_on).sum() <= corpus.every.sum()
+    return is_meant and is_mostly_new(corpus.keys[corpus.every], known)

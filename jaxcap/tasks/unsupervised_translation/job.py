@@ -12,7 +12,8 @@ from jaxcap.report.page import Example, Exhibit, Table, spread
 from jaxcap.tasks import word_vectors
 from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.job import Job
-from jaxcap.tasks.translation.job import exhibit, write_start
+from jaxcap.tasks.trained_on import write_start
+from jaxcap.tasks.translation.job import exhibit
 from jaxcap.tasks.translation.translator import SOURCE_SHAPE
 from jaxcap.tasks.unsupervised_translation.batches import AlternatingBatches
 from jaxcap.tasks.unsupervised_translation.lexicon import FILES, VECTOR_FLAGS, Lexicon, build_lexicon

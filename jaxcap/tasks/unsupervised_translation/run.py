@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config
 from jaxcap.data.monolingual.corpus import pairs_to_score
 from jaxcap.data.monolingual.generated import habits_folder
 from jaxcap.data.parallel.lines import Pair
-from jaxcap.data.splits import hashed_number
 from jaxcap.errors import JaxcapError
+from jaxcap.tasks.places import local_data
 from jaxcap.tasks.run import Partners, split_to_score
 from jaxcap.tasks.run_folder import read_kept
-from jaxcap.tasks.translation.dataset import Keys, local_place, warn_if_trained_on
+from jaxcap.tasks.trained_on import Keys, keys_of, trained_on, warn_if_trained_on
 from jaxcap.tasks.translation.run import TranslationRun, for_other_data
 from jaxcap.tasks.translation.translator import SOURCE_SHAPE
 from jaxcap.tasks.unsupervised_translation.lexicon import FILES, Lexicon
@@ -45,7 +43,7 @@ class TwoWayRun(TranslationRun):
                 f"{config.data or 'The generated data'} has no {name} pairs to score. "
                 "Give parallel files, as in --data=folder/test."
             )
-        warn_of_overlap(name, pairs, np.concatenate([run._trained_on() for run in runs]), config.split_seed)
+        warn_of_overlap(name, pairs, trained_on(runs), config.split_seed)
         log.info(f"Scoring {len(pairs):,} pairs, both ways, on {devices}")
         members = [(run._writer_for(config), devices.replicate(run._weights)) for run in runs]
         return TwoWayScorer(pairs, first, config.decode, devices).score(members, final=True) | scores
@@ -66,7 +64,7 @@ def open_run(folder: Path, config: Config) -> TwoWayRun:
 
 
 def data_place(config: Config) -> Path:
-    return local_place(config.data) if config.data else habits_folder()
+    return local_data(config) if config.data else habits_folder()
 
 
 def dictionary_scores(config: Config, direction: Direction) -> dict[str, float]:
@@ -74,8 +72,7 @@ def dictionary_scores(config: Config, direction: Direction) -> dict[str, float]:
     return {f"dictionary/{name}": score for name, score in scores.items()}
 
 
-def warn_of_overlap(split: str, pairs: Sequence[Pair], trained_on: Keys, seed: int) -> None:
-    sentences = [" ".join(side.split()) for pair in pairs for side in (pair.source, pair.target)]
+def warn_of_overlap(split: str, pairs: Sequence[Pair], known: Keys, seed: int) -> None:
     warn_if_trained_on(
-        split, np.array([hashed_number(each, seed) for each in sentences], np.uint64), trained_on
+        split, keys_of((side for pair in pairs for side in (pair.source, pair.target)), seed), known
     )

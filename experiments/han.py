@@ -1,0 +1,25 @@
+"""The Hierarchical Attention Network (Yang et al. 2016): GRUs and attention over words, then sentences.
+
+Departures from the paper: AdamW with a running mean of the weights in place of SGD with momentum; dropout of
+units and of words; word vectors from the training split alone; and a sentence of over 64 words is read as
+several.
+"""
+
+from jaxcap import Config
+from jaxcap.models import HAN
+
+
+def experiment() -> Config:
+    return Config(model=HAN()).replace(
+        {
+            "train": {"epochs": 8, "batch_size": 64, "learning_rate": 2e-3, "decay": 0.8, "average": 0.995},
+            "train.metric": "accuracy",
+            "train.max_length": 2048,
+        }
+    )
+
+
+GENERATED = {
+    "model": {"width": 16, "embedding_width": 32, "dropout": 0.1, "word_dropout": 0.0},
+    "train": {"epochs": 5, "batch_size": 32, "learning_rate": 5e-3, "warmup_steps": 20},
+}

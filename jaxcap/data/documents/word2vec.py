@@ -1,0 +1,47 @@
+"""Word vectors trained on the corpus itself, by gensim's word2vec."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxcap.data.batching import Ragged
+from jaxcap.files import generated_once
+
+log = logging.getLogger(__name__)
+
+_PASSES = 5
+_MOST_WORDS = 100_000_000
+"""Over all passes. A larger corpus gets fewer of them."""
+_AT_ONCE = 10_000
+"""gensim ignores the rest of a longer text."""
+
+
+def trained_vectors(documents: Ragged, words: int, width: int) -> Float[np.ndarray, "words width"]:
+    """A row for each id, of zeros if it never occurs. They are cached, by the text and the width."""
+    ids, ends = documents.joined()
+    key = hashlib.sha256(ids.tobytes() + ends.tobytes()).hexdigest()[:32]
+
+    class Texts:
+        def __iter__(self) -> Iterator[list[int]]:
+            for own in np.split(ids, ends[:-1]):
+                yield from (own[start : start + _AT_ONCE].tolist() for start in range(0, len(own), _AT_ONCE))
+
+    def write(folder: Path) -> None:
+        from gensim.models import Word2Vec
+
+        log.info(f"Training word vectors on {len(ids):,} words")
+        passes = min(_PASSES, max(_MOST_WORDS // len(ids), 1))
+        # With more than one worker the result would differ from run to run.
+        model = Word2Vec(
+            Texts(), vector_size=width, sg=1, window=10, sample=1e-4, min_count=1, epochs=passes, workers=1
+        )
+        vectors = np.zeros((words, width), np.float32)
+        vectors[model.wv.index_to_key] = model.wv.vectors - model.wv.vectors.mean(0)
+        folder.mkdir()
+        np.save(folder / "vectors.npy", vectors)
+
+    return np.load(generated_once(f"word2vec-1-{words}-{width}-{key}", write) / "vectors.npy")

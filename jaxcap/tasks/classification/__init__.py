@@ -1,0 +1,1 @@
+"""Classification: from labelled documents to a run that labels others, and shows why."""
