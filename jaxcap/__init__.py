@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxcap import models
-    from jaxcap.config import BackTranslation, Config, CrossEntropy, Mixer, Ranking, SelfCritical
+    from jaxcap.config import BackTranslation, Config, Critique, CrossEntropy, Mixer, Ranking, SelfCritical
     from jaxcap.errors import JaxcapError
     from jaxcap.metrics.coco_files import score
     from jaxcap.nn.attention import Attention, Memory, masked_mean
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from jaxcap.tasks.train import train
 
 __all__ = [
-    "Attention", "BackTranslation", "Cell", "Config", "CrossEntropy", "Decoder", "EncoderDecoder",
+    "Attention", "BackTranslation", "Cell", "Config", "Critique", "CrossEntropy", "Decoder", "EncoderDecoder",
     "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer", "Prediction", "Ranking", "Readout", "Recurrent",
     "Run", "SelfCritical",
     "experiment", "gru", "load", "lstm", "masked_mean", "maxout_lstm", "models", "score", "setting", "train",
 ]  # fmt: skip
 
 _HOMES = {
-    "config": ("BackTranslation", "Config", "CrossEntropy", "Mixer", "Ranking", "SelfCritical"),
+    "config": ("BackTranslation", "Config", "Critique", "CrossEntropy", "Mixer", "Ranking", "SelfCritical"),
     "errors": ("JaxcapError",),
     "metrics.coco_files": ("score",),
     "nn.attention": ("Attention", "Memory", "masked_mean"),

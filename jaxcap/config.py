@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from jaxcap.errors import JaxcapError
 from jaxcap.settings import dotted, list_settings, override, setting
@@ -14,6 +14,8 @@ LONGEST_SENTENCE = 256
 DATA_FLAGS = ("data", "images", "features", "columns", "encoding")
 OWN_FEATURES = "features"
 """The encoder's name in a run on the user's own features."""
+FAULTS = "faults:"
+"""Before a folder in --data, it asks for generated faults in that folder's photographs."""
 DECODING_FLAGS = ("decode", "precision")
 METRICS = {
     "captioning": ("cider", "bleu4", "rouge_l"),
@@ -21,9 +23,10 @@ METRICS = {
     "translation": ("bleu", "chrf"),
     "unsupervised_translation": ("round_trip",),
     "classification": ("accuracy", "macro_f1"),
+    "aesthetics": ("cider", "bleu4", "rouge_l"),
 }
 """Each task, with the scores that can pick its best weights."""
-_IMAGES, _TRANSLATION = ("captioning", "retrieval"), ("translation", "unsupervised_translation")
+_IMAGES, _TRANSLATION = ("captioning", "retrieval", "aesthetics"), ("translation", "unsupervised_translation")
 _ONLY_FOR = {
     **dict.fromkeys(("images", "features", "encoder", "columns.image", "columns.caption"), _IMAGES),
     **dict.fromkeys(("language", "columns.group"), (*_IMAGES, "classification")),
@@ -33,20 +36,23 @@ _ONLY_FOR = {
     **dict.fromkeys(
         ("objective.scheduled_sampling", "objective.sampling_epochs"), ("captioning", "translation")
     ),
+    **dict.fromkeys(("aspects", "columns.aspect", "columns.score"), ("aesthetics",)),
     "finetune": ("captioning",),
     "decode": (*_IMAGES, *_TRANSLATION),
-    "train.max_length": (*_TRANSLATION, "classification"),
-    "word_vectors": (*_IMAGES, "unsupervised_translation", "classification"),
+    "train.max_length": (*_TRANSLATION, "classification", "aesthetics"),
+    "word_vectors": ("captioning", "retrieval", "unsupervised_translation", "classification"),
 }
 """The flags, and the groups of flags, that only some tasks have."""
-_GENERATED = {"classification": "notes", **dict.fromkeys(_TRANSLATION, "phrases")}
+_GENERATED = {"classification": "notes", "aesthetics": "faults", **dict.fromkeys(_TRANSLATION, "phrases")}
 Precision = Literal["auto", "bfloat16", "float32"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     image: str | None = setting(None, "a table's column of image names (default: found by its header)")
-    caption: str | None = setting(None, "a table's column of captions (default: found by its header)")
+    caption: str | None = setting(
+        None, "a table's column of captions or comments (default: found by its header)"
+    )
     group: str | None = setting(None, "a column whose equal values keep images or documents in one split")
     source: str | None = setting(None, "the column to translate, by name or number (default: by --languages)")
     target: str | None = setting(None, "the column of translations, by name or number")
@@ -54,6 +60,8 @@ class Columns:
         None, "a document's column, or several with commas (default: by the header)", several=True
     )
     label: str | None = setting(None, "the column of labels, by name or number (default: by the header)")
+    aspect: str | None = setting(None, "the column of critiques' aspects (default: by the header)")
+    score: str | None = setting(None, "the column of their scores (default: by the header)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -245,8 +253,27 @@ class BackTranslation:
     label_smoothing: float = setting(0.1, "share of each target spread over all words", least=0, below=1)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Critique:
+    """Aesthetic critiques (Chang et al. 2017). The model is the captioner, which each aspect may copy."""
+
+    method: Literal["pooled", "oriented", "fusion"] = setting(
+        "fusion", "one captioner; one for each aspect; or those and a decoder that fuses them"
+    )
+    lowest_score: float = setting(1.0, "the least that an aspect's score can be")
+    highest_score: float = setting(10.0, "and the most")
+    scorer_width: int = setting(256, "hidden units of the scores' predictor", least=1)
+    fusion_width: int = setting(768, "recurrent units of the decoder that fuses", least=1)
+    label_smoothing: float = setting(0.0, "share of each target spread over all words", least=0, below=1)
+
+    def check(self) -> None:
+        if self.lowest_score >= self.highest_score:
+            raise JaxcapError("--objective.lowest_score must be below --objective.highest_score.")
+
+
 Rewarded = SelfCritical | Mixer
-OBJECTIVES = {kind.__name__: kind for kind in (CrossEntropy, SelfCritical, Mixer, Ranking, BackTranslation)}
+Objective = CrossEntropy | SelfCritical | Mixer | Ranking | BackTranslation | Critique
+OBJECTIVES = {kind.__name__: kind for kind in get_args(Objective)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,6 +288,9 @@ class Config:
     target_word_vectors: str | None = setting(None, "those of the second of --languages")
     dictionary: str | None = setting(
         None, "known word translations, a pair a line: only to score the vectors"
+    )
+    aspects: str | None = setting(
+        None, "those to criticise, with commas (default: PCCD's usual three, or a table's own)", several=True
     )
     workdir: str | None = setting(None, "the run folder (default: runs/<exp>-<data>)")
     init_from: str | None = setting(None, "a run whose weights, model, encoder, vocabulary and split to take")
@@ -277,7 +307,7 @@ class Config:
     precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
     profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
     model: Any
-    objective: CrossEntropy | SelfCritical | Mixer | Ranking | BackTranslation = CrossEntropy()
+    objective: Objective = CrossEntropy()
     columns: Columns = Columns()
     vocabulary: VocabularySettings = VocabularySettings()
     train: Training = Training()
@@ -310,14 +340,22 @@ class Config:
     @property
     def task(self) -> str:
         """One of those in `METRICS`."""
-        return (
-            "retrieval" if isinstance(self.objective, Ranking) else getattr(self.model, "task", "captioning")
-        )
+        by_objective = {Ranking: "retrieval", Critique: "aesthetics"}.get(type(self.objective))
+        return by_objective or getattr(self.model, "task", "captioning")
+
+    @property
+    def is_generated(self) -> bool:
+        return self.data is None or self.data.startswith(FAULTS)
 
     @property
     def generated_data(self) -> str:
         """What the data is called when there is no --data."""
         return _GENERATED.get(self.task, "scenes")
+
+    @property
+    def data_name(self) -> str:
+        own = (self.data or "").removeprefix(FAULTS).rstrip("/").rpartition("/")[2]
+        return f"generated {self.generated_data}{f' in {own}' * bool(own)}" if self.is_generated else own
 
     @property
     def direction(self) -> tuple[str | None, str | None]:
@@ -338,7 +376,7 @@ class Config:
             )
         self.vocabulary.check()
         self.decode.check([self.model])
-        if isinstance(self.objective, SelfCritical):
+        if isinstance(self.objective, SelfCritical | Critique):
             self.objective.check()
         self.check_data()
         if self.task == "unsupervised_translation":
@@ -384,7 +422,11 @@ class Config:
             raise JaxcapError("Give both --word_vectors and --target_word_vectors, or neither.")
 
     def check_data(self) -> None:
-        if self.data is None and (self.images or self.features or self.encoding or self.columns != Columns()):
+        if self.data and self.is_generated and self.task != "aesthetics":
+            raise JaxcapError(
+                f"--data={FAULTS} is for the aesthetic experiments, and {self.name} is {self.task}."
+            )
+        if self.is_generated and (self.images or self.features or self.encoding or self.columns != Columns()):
             raise JaxcapError(
                 "--images, --features, --encoding and --columns.* describe your own data: add --data."
             )

@@ -23,6 +23,11 @@ class Parser(argparse.ArgumentParser):
     def add_json(self, help: str) -> None:
         self.add_argument("--json", action="store_true", help=help)
 
+    def add_spice(self) -> None:
+        self.add_argument(
+            "--spice", action="store_true", help="add SPICE, if you have put its files in place"
+        )
+
     def add_run(self) -> None:
         self.add_argument("run", metavar="RUN", help="a run folder")
         self.add_argument(

@@ -105,4 +105,4 @@ def _as_object(prediction: "Prediction") -> dict[str, Any]:
     others = [{"output": text, "score": score} for text, score in prediction.alternatives]
     best = {"input": prediction.input, "output": prediction.output, "score": prediction.score}
     further = {"alternatives": others, "probabilities": prediction.probabilities}
-    return best | {name: value for name, value in further.items() if value}
+    return best | prediction.aspect_fields | {name: value for name, value in further.items() if value}

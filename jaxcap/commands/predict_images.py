@@ -24,7 +24,7 @@ from jaxcap.tasks.retrieval.run import rank_each
 
 def start(trained: Any, partners: list[Any], parsed: Namespace, given: dict[str, Any]) -> Work:
     inputs, suffix = _gather(parsed.inputs, parsed.images), Path(parsed.output or "").suffix.lower()
-    if trained.config.task == "captioning":
+    if trained.config.task != "retrieval":
         if parsed.sentences or parsed.by_sentence:
             raise JaxcapError("--sentences and --by_sentence are for a run of neuraltalk_alignment.")
         predictions = predict_each(trained, inputs, given, partners, with_attention=bool(parsed.attention))
@@ -52,7 +52,8 @@ def start(trained: Any, partners: list[Any], parsed: Namespace, given: dict[str,
 def _as_text(prediction: Prediction, number: int) -> str | None:
     if prediction.error:
         return None
-    return "\n".join(f"{prediction.input}\t{text}" for text, _ in prediction.ranked)
+    lines = [f"{prediction.input}\t{text}" for text, _ in prediction.ranked]
+    return "\n".join([*lines, *(f"  {line}" for line in prediction.aspect_lines)])
 
 
 def _picture_name(prediction: Prediction, number: int) -> str:

@@ -14,8 +14,9 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("results", metavar="RESULTS", help="a COCO results file")
     parser.add_argument("references", metavar="REFERENCES", help="a COCO annotation file")
     parser.add_argument("--language", default="en", metavar="CODE", help="the captions' language [en]")
+    parser.add_spice()
     parser.add_json("print one flat object")
     parsed, _ = parser.parse(arguments)
-    scores = jaxcap.score(parsed.results, parsed.references, language=parsed.language)
+    scores = jaxcap.score(parsed.results, parsed.references, language=parsed.language, spice=parsed.spice)
     print_scores("", scores, as_json=parsed.json)
     return 0

@@ -9,7 +9,8 @@ from jaxcap.metrics.parts import rows_of
 
 _SCORES = {
     "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
-    "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "dangling": "Dangling %",
+    "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "spice": "SPICE", "dangling": "Dangling %",
+    "distinct": "Distinct %", "spearman": "Spearman", "true": "True %", "true_shuffled": "True %, shuffled",
     "bleu": "BLEU", "bleu_lowercase": "Lower-cased BLEU", "chrf": "chrF",
     "accuracy": "Accuracy", "macro_f1": "Macro F1", "round_trip": "Round trip", "agreement": "Agreement",
     "precision1": "P@1", "different_precision1": "P@1, spelt differently",

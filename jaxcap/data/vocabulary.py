@@ -63,6 +63,14 @@ class Vocabulary:
             raise JaxcapError(f"--vocabulary.size={size} leaves room for no word. Raise it.")
         return cls(_word_model(counts, min_count, size) if kind == "word" else _subword_model(counts, size))
 
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """With the other's further pieces after its own, so that every id keeps its meaning."""
+        model = ModelProto.FromString(self._model)
+        last = min(entry.score for entry in model.pieces)  # Subwords merge in the order of their scores.
+        for rank, piece in enumerate((piece for piece in other._ids if piece not in self._ids), 1):
+            model.pieces.add(piece=piece, score=last - rank)
+        return Vocabulary(model.SerializeToString())
+
     def to_bytes(self) -> bytes:
         return self._model
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.metrics.meteor import meteor_scores
+from jaxcap.metrics.spice import spice_scores
 from jaxcap.metrics.words import is_english, split_words
 
 logger = logging.getLogger(__name__)
@@ -13,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """On a 0-100 scale, under the keys bleu1 to bleu4, meteor (where it was computed), rouge_l and cider."""
+    """On a 0-100 scale, under the keys bleu1 to bleu4, rouge_l, cider and, if computed, meteor and spice."""
 
     overall: dict[str, float]
     per_image: dict[Hashable, dict[str, float]]
@@ -26,7 +27,9 @@ class CaptionScorer:
         self._language = language
         self._references = {image: list(map(self._tokenised, texts)) for image, texts in references.items()}
 
-    def score(self, candidates: Mapping[Hashable, str], *, meteor: bool = False) -> Scores:
+    def score(
+        self, candidates: Mapping[Hashable, str], *, meteor: bool = False, spice: bool = False
+    ) -> Scores:
         """Scores the images in `candidates`; CIDEr weighs n-grams by the references of those alone."""
         from pycocoevalcap.bleu.bleu import Bleu
         from pycocoevalcap.cider.cider import Cider
@@ -47,6 +50,10 @@ class CaptionScorer:
                 measures["meteor"] = computed
         measures["rouge_l"] = Rouge().compute_score(references, results)
         measures["cider"] = Cider().compute_score(references, results)
+        if spice:
+            if not is_english(self._language):
+                raise JaxcapError("--spice is for English only. Leave it out.")
+            measures["spice"] = spice_scores(references, results)
         return Scores(
             overall={key: 100 * float(overall) for key, (overall, _) in measures.items()},
             per_image={

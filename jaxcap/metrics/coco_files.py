@@ -10,6 +10,7 @@ from typing import Any
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import read_json
 from jaxcap.metrics.captions import CaptionScorer
+from jaxcap.metrics.spice import check_spice
 from jaxcap.metrics.words import check_language
 
 logger = logging.getLogger(__name__)
@@ -19,14 +20,19 @@ Captions = str | os.PathLike[str] | Mapping[Any, Any] | Sequence[Mapping[str, An
 _ORDER = "Give the results first and the references second."
 
 
-def score(results: Captions, references: Captions, *, language: str = "en") -> dict[str, float]:
+def score(
+    results: Captions, references: Captions, *, language: str = "en", spice: bool = False
+) -> dict[str, float]:
     """The official caption scores, on a 0-100 scale, of the images that have a result.
 
     Args:
         results: a COCO results file, its loaded content, or a mapping from image id to caption.
         references: a COCO annotation file, its loaded content, or a mapping from image id to captions.
         language: sets how text is split into words. METEOR is computed for English only, and needs Java.
+        spice: adds SPICE, from files that the user has put in place.
     """
+    if spice:
+        check_spice()
     results, results_name = _load(results, "the results")
     references, references_name = _load(references, "the references")
     candidates = _read_results(results, results_name)
@@ -44,7 +50,7 @@ def score(results: Captions, references: Captions, *, language: str = "en") -> d
         logger.warning(
             f"Scoring the {len(scored):,} of {len(known):,} images in {references_name} that have a result."
         )
-    return CaptionScorer(scored, language).score(candidates, meteor=True).overall
+    return CaptionScorer(scored, language).score(candidates, meteor=True, spice=spice).overall
 
 
 def _load(source: Captions, role: str) -> tuple[Any, str]:

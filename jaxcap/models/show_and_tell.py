@@ -19,9 +19,11 @@ class ShowAndTell(Decoder):
     image_every_step: bool = setting(False, "feed the image beside each word as well")
     width: int = setting(512, "recurrent units", least=1)
     embedding_width: int = setting(512, "width of the embeddings of words and of the image", least=1)
+    region_width: int = setting(0, "units of a layer on each region, before the pooling; 0 for none", least=0)
 
     def setup(self) -> None:
         self.advance = Cell(self.cell, self.width)
+        self.to_regions = Linear(self.region_width)
         self.to_embedding = Linear(self.embedding_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
         self.from_input = Linear(self.advance.gates)
@@ -32,6 +34,8 @@ class ShowAndTell(Decoder):
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[Reminder, LSTMState]:
+        if self.region_width:
+            source = nn.relu(self.to_regions(source))
         image = self.drop(self.to_embedding(masked_mean(source, mask)), "image")
         gates = self.from_input(image)
         state = self.advance(self.advance.blank(len(source)), gates, jnp.zeros_like(gates))

@@ -15,8 +15,8 @@ from jaxcap.nn.linear import CALLS, KNOWN, TAPS, Params, frozen, install_taps, s
 from jaxcap.tokens import IMPOSSIBLE, PAD, START
 
 MATRIX_UNIT = 128
-Source = Float[Array, "sources positions channels"] | Int[Array, "sources positions"]
-"""Features of images, or tokens of sentences to translate."""
+Source = Float[Array, "sources positions channels"] | Int[Array, "sources positions"] | tuple[Any, Array]
+"""Features of images, tokens of sentences to translate, or any source together with its mask."""
 Seeds = UInt32[Array, "sources sentences"] | None
 """Each sentence's dropout seed, or None for no dropout."""
 
@@ -38,14 +38,18 @@ def for_vocabulary(model: Any, words: int) -> Any:
     return model.clone(vocabulary_size=padded_size(words))
 
 
-def blank_source(shape: tuple[int, ...]) -> Source:
+def blank_source(shape: tuple[int, ...]) -> Array:
     """A batch of one: tokens for a shape of `positions`, and features for `positions channels`."""
     return jnp.full((1, *shape), START) if len(shape) == 1 else jnp.zeros((1, *shape))
 
 
-def initial_params(model: Decoder, key: PRNGKeyArray, source_shape: tuple[int, ...]) -> Params:
+def initial_params(model: Decoder, key: PRNGKeyArray, source_shape: tuple[Any, ...]) -> Params:
+    """In place of a shape it takes one source, together with its mask."""
+    is_shape = isinstance(source_shape[0], int)
+    source = (blank_source(source_shape), jnp.ones((1, source_shape[0]), bool)) if is_shape else source_shape
+
     def use_every_layer(model: Decoder) -> None:
-        memory, state = model.encode(blank_source(source_shape), jnp.ones((1, source_shape[0]), bool))
+        memory, state = model.encode(*source)
         x = model.embed(jnp.full((1, 1, 1), START))
         _, output = model.step(memory, repeat_state(state, 1), _first(x))
         readout = model.readout(memory, _stacked(output))
@@ -71,6 +75,8 @@ class Bound:
 
     def encode(self, source: Source, seeds: UInt32[Array, " sources"] | None = None) -> tuple[Any, Any]:
         """A position that holds PAD or NaN is padding, as after the last of an image's own regions."""
+        if isinstance(source, tuple):
+            return self._call("encode", seeds, *source)[0]
         if source.ndim == 2:
             return self._call("encode", seeds, source, source != PAD)[0]
         mask = ~jnp.isnan(source[..., 0])

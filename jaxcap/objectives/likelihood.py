@@ -44,21 +44,43 @@ def weighted_cross_entropy(
 
     # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
     def forward(
-        features: Array, params: Any, targets: Array, weights: Array, known: Any, temperatures: Any
+        features: Array,
+        params: Any,
+        targets: Array,
+        weights: Array,
+        known: Any,
+        temperatures: Any,
+        smallest: Array,
     ) -> tuple[tuple[Array, Array], Any]:
-        smallest = (jnp.count_nonzero(weights) > jnp.array(sizes)).sum()
         return lax.switch(smallest, branches, features, params, targets, weights, known, temperatures)
 
     def backward(gradients: Any, cotangents: tuple[Array, Array]) -> tuple:
-        return *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients), None, None, None, None
+        return (
+            *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients),
+            None,
+            None,
+            None,
+            None,
+            None,
+        )
 
     loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     loss.defvjp(forward, backward)
     weights = lax.stop_gradient(weights.ravel().astype(jnp.float32))
     known = None if known is None else known.reshape(targets.size, -1)
     temperatures = None if temperatures is None else temperatures.ravel()
-    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known, temperatures)
+    smallest = _shared((jnp.count_nonzero(weights) > jnp.array(sizes)).sum())
+    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known, temperatures, smallest)
     return total, lax.stop_gradient(terms.reshape(targets.shape))
+
+
+@jax.custom_batching.custom_vmap
+def _shared(branch: Int[Array, ""]) -> Int[Array, ""]:
+    """Under `vmap`, the largest for all. A switch whose branch differed among them would run every branch."""
+    return branch
+
+
+_shared.def_vmap(lambda size, is_batched, branches: (branches.max(), False))
 
 
 def _capacities(positions: int, words: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""A grid that shows which source token each token of a translation looked at."""
+"""A grid that shows what each token looked at: a source's tokens, or the aspects that were fused."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from jaxcap.report.attention import INK, MARGIN, PAPER
+from jaxcap.report.attention import INK, MARGIN, PANEL_SIDE, PAPER
 from jaxcap.report.fonts import font_for
 
 CELL, FONT_SIZE, GAP, LONGEST_LABEL = 22, 14, 8, 24
@@ -14,12 +14,15 @@ EMPTY, FULL = (236, 239, 245), (31, 79, 168)
 
 
 def draw_alignment(
-    source: Sequence[str], output: Sequence[str], attention: Float[np.ndarray, "output source"]
+    source: Sequence[str],
+    output: Sequence[str],
+    attention: Float[np.ndarray, "output source"],
+    longest_label: int = LONGEST_LABEL,
 ) -> Image.Image:
     """The source runs along the top and the output down the side. A darker cell has more attention."""
     font = ImageFont.truetype(font_for(frozenset("".join([*source, *output]))), FONT_SIZE)
-    top = _labels(source, font, "l").rotate(90, expand=True)
-    side = _labels(output, font, "r")
+    top = _labels(source, font, "l", LONGEST_LABEL).rotate(90, expand=True)
+    side = _labels(output, font, "r", longest_label)
     sheet = Image.new(
         "RGB", (side.width + top.width + 2 * MARGIN, top.height + side.height + 2 * MARGIN), PAPER
     )
@@ -36,9 +39,27 @@ def draw_alignment(
     return sheet
 
 
-def _labels(tokens: Sequence[str], font: ImageFont.FreeTypeFont, side: str) -> Image.Image:
+def draw_fusion(
+    photograph: Image.Image | None,
+    aspects: Sequence[str],
+    words: Sequence[str],
+    attention: Float[np.ndarray, "words aspects"],
+) -> Image.Image:
+    """The photograph, beside a grid with the critique's words along the top and a row for each aspect."""
+    grid = draw_alignment(words, aspects, attention.T, longest_label=80)
+    if photograph is None:
+        return grid
+    photograph = ImageOps.contain(photograph, (PANEL_SIDE, PANEL_SIDE))
+    height = max(grid.height, photograph.height + 2 * MARGIN)
+    sheet = Image.new("RGB", (MARGIN + photograph.width + grid.width, height), PAPER)
+    sheet.paste(photograph, (MARGIN, (height - photograph.height) // 2))
+    sheet.paste(grid, (MARGIN + photograph.width, (height - grid.height) // 2))
+    return sheet
+
+
+def _labels(tokens: Sequence[str], font: ImageFont.FreeTypeFont, side: str, longest: int) -> Image.Image:
     """One token a row, set against the left or the right `side`."""
-    tokens = [token if len(token) <= LONGEST_LABEL else f"{token[:LONGEST_LABEL]}…" for token in tokens]
+    tokens = [token if len(token) <= longest else f"{token[:longest]}…" for token in tokens]
     width = int(max(map(font.getlength, tokens), default=0)) + 2 * GAP
     column = Image.new("RGB", (width, CELL * len(tokens)), PAPER)
     pen = ImageDraw.Draw(column)

@@ -88,9 +88,11 @@ def render_report(
     )
 
 
-def render_prediction(output: str, picture: Image.Image | None, sentences: Sequence[Sentence] = ()) -> str:
+def render_prediction(
+    output: str, picture: Image.Image | None, sentences: Sequence[Sentence] = (), notes: Sequence[str] = ()
+) -> str:
     """A fragment for a notebook's `_repr_html_`."""
-    return _render("prediction.html", output=output, picture=picture, sentences=sentences)
+    return _render("prediction.html", output=output, picture=picture, sentences=sentences, notes=notes)
 
 
 def _render(template: str, **values: object) -> str:

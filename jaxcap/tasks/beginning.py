@@ -49,22 +49,31 @@ class Beginning:
     def announce(self, data: str, sizes: str) -> None:
         config = self.config
         generated = f"generated {config.generated_data}, with a model scaled to them (no --data)"
+        data = config.data_name if config.is_generated else data
         log.info(f"Data: {f'{config.data} ({data})' if config.data else generated}: {sizes}")
         log.info(f"Devices: {self.devices}, with {resolve_precision(config.precision)} products")
 
-    def kept_files(self, names: tuple[str, ...], build: Callable[[], list[bytes]]) -> list[bytes]:
+    def kept_files(
+        self, names: tuple[str, ...], build: Callable[[], list[bytes]], *, inherits: bool = True
+    ) -> list[bytes]:
         """Files such as the vocabulary: the run's own, or its starting run's, or else new ones."""
 
         def files() -> list[bytes]:
-            earlier = self.folder.path if self.saved else self.parent.folder if self.parent else None
+            earlier = (
+                self.folder.path if self.saved else self.parent.folder if self.parent and inherits else None
+            )
             return read_kept(earlier, names) if earlier else build()
 
         contents = list(hosts.decide(files))
         self.digests |= {name: digest_of(content) for name, content in zip(names, contents, strict=True)}
         return contents
 
-    def first_weights(self, writer: Writer, source_shape: tuple[int, ...]) -> Params:
-        weights = self.parent._weights if self.parent else self._fresh_weights(writer, source_shape)
+    def first_weights(
+        self, writer: Writer, source_shape: tuple[int, ...], *, inherits: bool = True
+    ) -> Params:
+        weights = (
+            self.parent._weights if self.parent and inherits else self._fresh_weights(writer, source_shape)
+        )
         count, words = sum(leaf.size for leaf in jax.tree.leaves(weights)), writer.vocabulary
         log.info(f"Model: {type(writer.model).__name__}, {count:,} weights, {len(words):,} {words.kind}s")
         return weights

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jaxcap import settings
-from jaxcap.config import Config
+from jaxcap.config import FAULTS, Config
 from jaxcap.errors import JaxcapError
 from jaxcap.user_code import fault_in, import_file
 
@@ -71,7 +71,8 @@ def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
 
 def default_workdir(config: Config, *, with_seed: bool) -> str:
     data = config.generated_data if config.data is None else PurePosixPath(os.path.abspath(config.data)).name  # noqa: PTH100
-    return f"runs/{config.name}-{data.partition('.')[0] or 'data'}" + (
+    data = f"faults-{data}" if config.data and config.is_generated and not data.startswith(FAULTS) else data
+    return f"runs/{config.name}-{data.partition('.')[0].replace(':', '-') or 'data'}" + (
         f"-seed{config.seed}" if with_seed else ""
     )
 

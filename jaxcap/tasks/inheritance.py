@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from jaxcap import settings
-from jaxcap.config import DATA_FLAGS, Config, Rewarded
+from jaxcap.config import DATA_FLAGS, Config, Critique, Rewarded
 from jaxcap.errors import JaxcapError
 from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
@@ -16,6 +16,7 @@ _MODELS = {
     "captioning": "caption decoder",
     "retrieval": "alignment model",
     "classification": "classifier",
+    "aesthetics": "caption decoder",
     "translation": "supervised translator",
     "unsupervised_translation": "unsupervised translator",
 }
@@ -26,7 +27,8 @@ def starting_run(config: Config) -> tuple[Path, Config]:
     try:
         folder = local_path(str(config.init_from))
         task = saved_config.read_saved(folder).get("task")
-        if task != config.task and not (task == "translation" and _is_objective_only(config)):
+        also = "captioning" if config.task == "aesthetics" else "translation" * _is_objective_only(config)
+        if task not in (config.task, also):
             lacking = _MODELS[config.task]
             raise JaxcapError(f"{folder} is a {task} run, and has no {lacking}.")
         return folder, saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
@@ -37,7 +39,7 @@ def starting_run(config: Config) -> tuple[Path, Config]:
 def inherit(config: Config, start: Config) -> Config:
     """The config with the starting run's settings in place of the experiment's."""
     names = ["vocabulary", "language", "languages", "split_seed", "encoder"]
-    if _is_objective_only(config) and start.task != config.task:  # its own settings are for captions
+    if _is_objective_only(config) and start.task == "translation":  # its own settings are for captions
         names.append("decode")
         kept = {f"train.{name}": getattr(start.train, name) for name in ("metric", "max_length")}
         reward = settings.values(config)["objective.reward"]
@@ -46,8 +48,9 @@ def inherit(config: Config, start: Config) -> Config:
         )
     if _is_objective_only(config) or type(config.model) is type(start.model):
         names.append("model")
-    if config.data is None or _same_place(config.data, start.data):
-        names += DATA_FLAGS
+    has_critiques = config.task != "aesthetics" or start.task == "aesthetics"
+    if has_critiques and (config.data is None or _same_place(config.data, start.data)):
+        names += [*DATA_FLAGS, "aspects"]
     return dataclasses.replace(config, **{name: getattr(start, name) for name in names})
 
 
@@ -67,7 +70,7 @@ def check_inheritance(config: Config, start: Config) -> None:
 
 
 def _is_objective_only(config: Config) -> bool:
-    return isinstance(config.objective, Rewarded) and not saved_config.model_source(config.model)
+    return isinstance(config.objective, Rewarded | Critique) and not saved_config.model_source(config.model)
 
 
 def _same_place(ours: str | None, theirs: str | None) -> bool:

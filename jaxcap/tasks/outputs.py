@@ -47,14 +47,13 @@ class TableFile(OutputFile):
 
     def write(self) -> None:
         table = io.StringIO()
-        classes = next((list(each.probabilities) for each in self.predictions if each.probabilities), [])
+        further = next((list(_further(each)) for each in self.predictions if not each.error), [])
         rows = (
-            (each.input, *output, each.error, *map(each.probabilities.get, classes))
+            (each.input, *output, each.error, *map(_further(each).get, further))
             for each in self.predictions
             for output in each.ranked
         )
-        header = (*_HEADER, *(f"p({label})" for label in classes))
-        csv.writer(table).writerows([header, *(map(_inert, row) for row in rows)])
+        csv.writer(table).writerows([map(_inert, (*_HEADER, *further)), *(map(_inert, row) for row in rows)])
         write_bytes(self.path, table.getvalue().encode(errors="backslashreplace"))
 
 
@@ -78,6 +77,12 @@ class AttentionFolder:
             return
         with written_whole(self.path / f"{name}.attention{number}.png") as scratch:
             prediction.picture().save(scratch)
+
+
+def _further(prediction: Prediction) -> dict[str, str | float]:
+    return {
+        f"p({label})": chance for label, chance in prediction.probabilities.items()
+    } | prediction.aspect_fields
 
 
 def _local(flag: str, place: str) -> Path:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
@@ -11,6 +12,12 @@ from jaxtyping import Float
 from jaxcap.data.images import open_image
 from jaxcap.errors import JaxcapError
 from jaxcap.report.shading import Sentence
+
+
+class Aspect(NamedTuple):
+    score: float
+    output: str | None
+    """Its sentence, if it has its own captioner."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,10 +37,12 @@ class Prediction:
     """Where each token looked, if it did: rows and columns of the upright picture, or the source.
 
     Under adaptive attention a token's weights sum to how much it looked at the image at all.
-    For a document, it has one weight for each of the `sentences`.
+    For a document, it has one weight for each of the `sentences`. After fusion, a column for each aspect.
     """
     probabilities: Mapping[str, float] = dataclasses.field(default_factory=dict)
     """A classifier's, for each class."""
+    aspects: Mapping[str, Aspect] = dataclasses.field(default_factory=dict)
+    """A critic's."""
     sentences: tuple[Sentence, ...] = dataclasses.field(default=(), repr=False)
     """Those of a classified document, with their attention and their words'."""
     _photograph: Path | PIL.Image.Image | None = dataclasses.field(default=None, repr=False)
@@ -48,9 +57,21 @@ class Prediction:
         chance = f" ({self.probabilities[str(self.output)]:.1%})" if self.probabilities else ""
         return self.error or f"{self.output}{chance}"
 
+    @property
+    def aspect_lines(self) -> list[str]:
+        return [
+            f"{name} {own.score:.1f}{f': {own.output}' if own.output else ''}"
+            for name, own in self.aspects.items()
+        ]
+
+    @property
+    def aspect_fields(self) -> dict[str, str | float]:
+        fields = ((name, *field) for name, own in self.aspects.items() for field in own._asdict().items())
+        return {f"{name}/{key}": value for name, key, value in fields if value is not None}
+
     def picture(self) -> PIL.Image.Image:
         """Where each token looked: a panel of the photograph for each, or a grid over the source's tokens."""
-        from jaxcap.report.alignment import draw_alignment
+        from jaxcap.report.alignment import draw_alignment, draw_fusion
         from jaxcap.report.attention import draw_attention
 
         if self.probabilities:
@@ -59,6 +80,9 @@ class Prediction:
             if self.attention is None:
                 raise JaxcapError("This translation has no attention to draw.")
             return draw_alignment(self.source_tokens, self.tokens, self.attention)
+        if self.aspects and self.attention is not None:
+            photograph = None if self._photograph is None else open_image(self._photograph)
+            return draw_fusion(photograph, self.aspect_lines, self.tokens, self.attention)
         if self._photograph is None:
             raise JaxcapError(
                 self.error or "This run was trained on --features, so it has no photograph to draw on."
@@ -73,7 +97,9 @@ class Prediction:
         from jaxcap.report.page import render_prediction
 
         has_picture = self._photograph is not None or (self.source_tokens and self.attention is not None)
-        return render_prediction(self.headline, self.picture() if has_picture else None, self.sentences)
+        return render_prediction(
+            self.headline, self.picture() if has_picture else None, self.sentences, self.aspect_lines
+        )
 
     _repr_html_ = html
 

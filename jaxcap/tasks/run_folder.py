@@ -21,13 +21,15 @@ SOURCE_VOCABULARY = "source_vocabulary.model"
 TRAINED_ON = "trained_on.safetensors"
 LEXICON = "lexicon.safetensors"
 CLASSES = "classes.json"
+ASPECTS = "aspects.json"
 ENCODER = "encoder.safetensors"
 SCALING = "feature_scaling.safetensors"
 RESULTS = "results.json"
 REPORT = "report.html"
 _LOCK = ".lock"
 _CONTENTS = (
-    *(RESULTS, REPORT, RECORD, VOCABULARY, SOURCE_VOCABULARY, TRAINED_ON, LEXICON, CLASSES, ENCODER, SCALING),
+    *(RESULTS, REPORT, RECORD, VOCABULARY, SOURCE_VOCABULARY, TRAINED_ON, LEXICON, CLASSES, ASPECTS),
+    *(ENCODER, SCALING),
     *(saved_config.MODEL_FILE, progress.FILE, progress.CHECKPOINTS, logs.FILE, logs.EVENTS),
 )
 _MAY_CHANGE = frozenset({

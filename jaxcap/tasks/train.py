@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from jaxcap import settings
-from jaxcap.config import OWN_FEATURES, BackTranslation, Config, CrossEntropy, Ranking, Rewarded
+from jaxcap.config import (
+    FAULTS,
+    OWN_FEATURES,
+    BackTranslation,
+    Config,
+    Critique,
+    CrossEntropy,
+    Ranking,
+    Rewarded,
+)
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, remove, write_bytes, write_json
 from jaxcap.models import HAN, Alignment
@@ -32,6 +41,7 @@ log = logging.getLogger(__name__)
 _PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
 _KINDS: dict[str, tuple[type, Any, str]] = {
     "retrieval": (Alignment, Ranking, "jaxcap.models.Alignment"),
+    "aesthetics": (Decoder, Critique, "a subclass of jaxcap.Decoder"),
     "classification": (HAN, CrossEntropy, "jaxcap.models.HAN"),
     "unsupervised_translation": (Bilingual, BackTranslation, "jaxcap.models.Artetxe or Lample"),
 }
@@ -94,6 +104,8 @@ def _settled(config: Config) -> Config:
 
 
 def _absolute(place: str) -> str:
+    if place.startswith(FAULTS):
+        return FAULTS + _absolute(place.removeprefix(FAULTS))
     return place.rstrip("/") if is_remote(place) else str(Path(place).expanduser().resolve())
 
 
@@ -127,10 +139,9 @@ def _follow_data(folder: RunFolder, config: Config) -> None:
 
 def _finish(run: Run, job: Job, folder: RunFolder, results: dict[str, dict[str, Any]]) -> None:
     config = run.config
-    data = Path(config.data).name if config.data else f"generated {config.generated_data}"
     page = render_report(
-        title=f"{config.name} on {data}",
-        notes=[] if config.data else [f"The {config.generated_data} and their references are generated."],
+        title=f"{config.name} on {config.data_name}",
+        notes=[f"The {config.generated_data} and their references are generated."] * config.is_generated,
         settings=saved_config.to_saved(run.config),
         results=results,
         log=read_log(folder.path),

@@ -44,11 +44,15 @@ class Learner:
     """Layers of the model that start from another rate, and then follow the same schedule."""
     renews_teacher: Callable[[Int[Array, ""]], Bool[Array, ""]] | None = None
     """For a loss that needs a frozen copy of the weights: whether a step starts with a fresh one."""
+    only: str | None = None
+    """The one part of the weights to train. The loss finds the others under "frozen"."""
 
     def first_state(self, weights: Tree) -> Tree:
         """Plain dictionaries, so that a checkpoint's layout depends on no library's classes."""
+        frozen = {name: tree for name, tree in weights.items() if self.only not in (None, name)}
+        weights = {name: tree for name, tree in weights.items() if name not in frozen}
         params = {"model": weights} | {name: helper.params for name, helper in self.helpers.items()}
-        state = {"step": np.zeros((), np.int32), "params": params}
+        state = {"step": np.zeros((), np.int32), "params": params} | ({"frozen": frozen} if frozen else {})
         if self.settings.optimizer == "adamw":
             zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), params)
             state["moments"] = {"first": zeros, "second": zeros}
@@ -69,7 +73,7 @@ class Learner:
         settings, step, params = self.settings, state["step"], state["params"]
         key = jax.random.fold_in(jax.random.key(self.seed), step)
         fixed = state.get("running", {}) | {
-            name: state[name] for name in ("step", "teacher") if name in state
+            name: state[name] for name in ("step", "teacher", "frozen") if name in state
         }
 
         def summed_loss(params: Tree) -> tuple[Float[Array, ""], Tallies]:
@@ -110,10 +114,12 @@ class Learner:
             after["teacher"] = optax.tree.where(
                 self.renews_teacher(step + 1), weights_of(after), state["teacher"]
             )
+        if "frozen" in state:
+            after["frozen"] = state["frozen"]
         one = jnp.float32(1)
         return after, tallies | {"gradient_norm": (norm, one), "learning_rate": (self.rate(step), one)}
 
 
 def weights_of(state: Tree) -> Tree:
     """The weights that are scored and kept."""
-    return state.get("average") or state["params"]["model"]
+    return state.get("frozen", {}) | (state.get("average") or state["params"]["model"])

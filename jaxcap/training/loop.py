@@ -30,7 +30,7 @@ _PROFILED_STEPS = 5
 _PRINTED = (
     *("loss", "reward_sampled", "reward_greedy", "length", "dangling"),
     *("examples_per_second", "val/bleu4", "val/cider", "val/recall", "val/round_trip", "val/bleu"),
-    "val/accuracy",
+    *("val/accuracy", "val/spearman", "val/true"),
 )
 
 

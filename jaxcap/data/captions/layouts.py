@@ -42,7 +42,7 @@ def read_captions(
     if not source.exists():
         raise JaxcapError(f"{source} does not exist. Give --data a caption file, or a folder that holds one.")
     if source.is_dir():
-        files = _caption_files(source)
+        files = caption_files(source)
         is_annex = source.resolve().name.lower() in ("annotations", "flickr8k_text")
         finder = PhotographFinder(source, images, look_around=is_annex)
     else:
@@ -93,7 +93,7 @@ def _refuse_flags(file: Path, kind: str, flags: dict[str, str | None]) -> None:
         )
 
 
-def _caption_files(folder: Path) -> dict[Path, str | None]:
+def caption_files(folder: Path) -> dict[Path, str | None]:
     """The caption file nearest the top of `folder`, or one for each split with the word that names it."""
     files = [f for f in list_files(folder, _DEEPEST_CAPTION_FILE) if not _NOT_CAPTIONS.search(f.name)]
     # Files whose paths differ only in a split's name, like train.csv and dev.csv, are one candidate.

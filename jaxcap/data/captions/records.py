@@ -23,6 +23,11 @@ class CaptionedImage:
     captions: tuple[str, ...]  # As written, with white space collapsed.
     image_id: int | None = None
 
+    @property
+    def content(self) -> list[object]:
+        """What a run's digest of its data covers, besides the photograph."""
+        return [self.name, self.captions]
+
 
 @dataclass(frozen=True)
 class CaptionSet:
@@ -40,6 +45,8 @@ class Record(NamedTuple):
     group: str | None = None
     image_id: int | None = None
     folder: str = ""  # What the layout calls the photograph's folder, such as val2014.
+    aspect: str = ""  # Of a critique.
+    score: float | None = None
 
 
 def warn_skipped(source: Path, what: str, names: Collection[object]) -> None:
@@ -75,7 +82,7 @@ def assemble(
     images, with_empty, uncaptioned, unsplit = [], [], [], []
     for path in sorted(by_path, key=names.__getitem__):
         name, records = names[path], by_path[path]
-        captions = [_collapse(caption) for record in records for caption in record.captions]
+        captions = [collapsed(caption) for record in records for caption in record.captions]
         if not any(captions):
             uncaptioned.append(name)
         elif has_own_splits and name not in own:
@@ -100,7 +107,7 @@ def assemble(
     return CaptionSet(splits, has_own_splits, layout)
 
 
-def _collapse(caption: str) -> str:
+def collapsed(caption: str) -> str:
     # NUL is the padding of fixed-width exports. JSON can hold half an emoji, which nothing could encode.
     return " ".join(re.sub("[\0\ud800-\udfff]", " ", caption).split())
 

@@ -12,11 +12,11 @@ from jaxcap.data.splits import split_named
 from jaxcap.data.tables import Table, column_key, read_table
 from jaxcap.errors import JaxcapError
 
-_IMAGE_COLUMNS = (
+IMAGE_COLUMNS = (
     *("image", "images", "image_name", "image_path", "image_file", "image_file_name", "img", "img_path"),
     *("file", "file_name", "file_path", "path", "photo", "picture"),
 )
-_ID_COLUMNS = ("image_id", "img_id", "photo_id")
+ID_COLUMNS = ("image_id", "img_id", "photo_id")
 _CAPTION_COLUMNS = ("caption", "captions", "text", "sentence", "sentences", "description", "comment", "raw")
 _SWALLOWED_ROW = re.compile(r"\.(jpe?g|png|webp)\"? *([,;|\t]|$)", re.IGNORECASE | re.MULTILINE)
 
@@ -29,13 +29,11 @@ def read_caption_table(
     encoding: str | None,
 ) -> list[Record]:
     chosen = filter(None, (image_column, caption_column, group_column))
-    likely = (*chosen, *_IMAGE_COLUMNS, *_ID_COLUMNS, *_CAPTION_COLUMNS)
+    likely = (*chosen, *IMAGE_COLUMNS, *ID_COLUMNS, *_CAPTION_COLUMNS)
     table = read_table(file, encoding=encoding, likely_columns=likely)
     # An id serves as the file's name only where no column gives the name itself.
-    has_names = {column_key(name) for name in _IMAGE_COLUMNS} & {column_key(name) for name in table.columns}
-    images = table.choose_column(
-        "--columns.image", image_column, _IMAGE_COLUMNS if has_names else _ID_COLUMNS
-    )
+    has_names = {column_key(name) for name in IMAGE_COLUMNS} & {column_key(name) for name in table.columns}
+    images = table.choose_column("--columns.image", image_column, IMAGE_COLUMNS if has_names else ID_COLUMNS)
     caption_columns = _caption_columns(table, caption_column)
     if images in caption_columns:
         raise JaxcapError(f"{file}: '{images}' cannot be both --columns.image and --columns.caption.")
@@ -45,8 +43,10 @@ def read_caption_table(
     records, nameless = [], []
     for line, cells in table.rows:
         where = f"{file}, line {line}"
-        name, group, word = (_text(where, cells.get(key)) if key else "" for key in (images, groups, splits))
-        captions = [_text(where, value) for key in caption_columns for value in _as_list(cells.get(key))]
+        name, group, word = (
+            cell_text(where, cells.get(key)) if key else "" for key in (images, groups, splits)
+        )
+        captions = [cell_text(where, value) for key in caption_columns for value in _as_list(cells.get(key))]
         if any(_SWALLOWED_ROW.search(caption.partition("\n")[2]) for caption in captions):
             raise JaxcapError(
                 f"{where}: a quote is not closed, so the caption runs on into other rows. Close it."
@@ -78,7 +78,7 @@ def _as_list(cell: Any) -> list[Any]:
     return list(cell) if isinstance(cell, list | tuple) else [cell]
 
 
-def _text(where: str, value: Any) -> str:
+def cell_text(where: str, value: Any) -> str:
     if isinstance(value, dict | list | bool):
         raise JaxcapError(f"{where}: expected text, but found {value!r:.60}. Check the --columns flags.")
     return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value).strip()

@@ -1,7 +1,9 @@
 """From a text to its sentences and their words."""
 
 import functools
+import math
 import unicodedata
+from collections.abc import Iterator
 
 import regex
 
@@ -23,19 +25,25 @@ Sentences = list[list[str]]
 
 def split_text(text: str, language: str, where: str) -> Sentences:
     """A sentence that is longer than a lane becomes several of about equal length."""
-    import sentencex
-
     if len(text) > MOST_CHARACTERS:
         raise JaxcapError(
             f"{where} has {len(text):,} characters, and a document's limit is {MOST_CHARACTERS:,}. Divide it."
         )
-    sentences, code = [], regex.split("[-_]", language.lower())[0]
+    sentences = []
+    for words in filter(None, map(_WORD.findall, sentences_in(text, language))):
+        size = math.ceil(len(words) / math.ceil(len(words) / LANE))
+        sentences += [words[start : start + size] for start in range(0, len(words), size)]
+    return sentences
+
+
+def sentences_in(text: str, language: str) -> Iterator[str]:
+    """A blank line or an HTML line break always ends one. Control characters become spaces."""
+    import sentencex
+
+    code = regex.split("[-_]", language.lower())[0]
     for paragraph in _BREAK.split(text):
         for part in _AT_ONCE.findall(_CONTROL.sub(" ", paragraph)):
-            for words in filter(None, map(_WORD.findall, sentencex.segment(code, part))):
-                size = -(-len(words) // -(-len(words) // LANE))
-                sentences += [words[start : start + size] for start in range(0, len(words), size)]
-    return sentences
+            yield from sentencex.segment(code, part)
 
 
 @functools.lru_cache(500_000)

@@ -66,6 +66,10 @@ class TrainingSet:
     def batches(self, batch_size: int, seed: int, needs: Needs) -> Batches:
         return _ImageBatches(self, batch_size, seed, needs)
 
+    def sources(self, images: Int[np.ndarray, " images"]) -> np.ndarray:
+        """Their features, or their rows in `table`."""
+        return self.split.features(images) if self.table is None else images.astype(np.int32)
+
     def _stays_on_device(self) -> bool:
         """At an accelerator's speed, copying each batch of features would take longer than the step."""
         size = 2 * len(self.split) * int(np.prod(self.source_shape))
@@ -103,7 +107,7 @@ class _ImageBatches(PlannedBatches):
             return np.stack(
                 [load_pixels(self.data.split.images[row].path, self.needs.image_size) for row in images]
             )
-        return self.data.split.features(images) if self.data.table is None else images.astype(np.int32)
+        return self.data.sources(images)
 
     def _texts(self, rows: Int[np.ndarray, " images"], length: int, most_references: int) -> tuple[Any, Any]:
         data, targets, references = self.data, None, None

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,16 +62,29 @@ class DataRecord:
         return {*self.splits["train"].values(), *self.trained_before}
 
 
-def read_data(config: Config, known_splits: Mapping[str, str] | None) -> CaptionSet:
+Reader = Callable[[Config, Mapping[str, str] | None], CaptionSet]
+"""Its second argument has the splits that an earlier run gave the images."""
+
+
+def local_places(config: Config) -> tuple[Path, dict[str, Any]]:
+    """The data, and the `images` and `features` that go with it."""
     source = (
         local_path(config.data, alone=bool(config.images or config.features))
         if config.data
         else scenes_folder() / "captions.csv"
     )
+    images = local_path(config.images) if config.images else None
+    return source, {
+        "images": images,
+        "features": local_path(config.features, alone=True) if config.features else None,
+    }
+
+
+def read_data(config: Config, known_splits: Mapping[str, str] | None) -> CaptionSet:
+    source, places = local_places(config)
     captions = read_captions(
         source,
-        images=local_path(config.images) if config.images else None,
-        features=local_path(config.features, alone=True) if config.features else None,
+        **places,
         image_column=config.columns.image,
         caption_column=config.columns.caption,
         group_column=config.columns.group,
@@ -84,14 +97,16 @@ def read_data(config: Config, known_splits: Mapping[str, str] | None) -> Caption
     return captions
 
 
-def read_other_data(config: Config, given: Collection[str], known_splits: Mapping[str, str]) -> CaptionSet:
+def read_other_data(
+    read: Reader, config: Config, given: Collection[str], known_splits: Mapping[str, str]
+) -> CaptionSet:
     """Data that a run was not trained on. Of the run's own flags, only the columns that it has apply."""
     config = config.replace(
         {flag: None for flag in ("images", "encoding", "columns.group") if flag not in given}
     )
     while True:
         try:
-            return read_data(config, known_splits)
+            return read(config, known_splits)
         except UnfitFlag as error:
             flag = error.flag.removeprefix("--")
             value = settings.values(config)[flag]
@@ -137,8 +152,7 @@ def with_features(
 
 def content_digest(splits: Mapping[str, Split]) -> str:
     content: list[Any] = [
-        [name, [[image.name, image.captions] for image in split.images], split.digests]
-        for name, split in splits.items()
+        [name, [image.content for image in split.images], split.digests] for name, split in splits.items()
     ]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 

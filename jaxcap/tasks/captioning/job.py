@@ -31,7 +31,7 @@ def plan_job(
     start = prepared.start
     decoding = start.decoding(config)
     scorers = {
-        name: kind._scorer(split, config.language, decoding, beginning.devices)
+        name: kind(folder, config, start)._scorer_for(split, config, beginning.devices)
         for name, split in prepared.splits.items()
         if name != "train" and split.images
     }

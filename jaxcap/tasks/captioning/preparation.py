@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.metrics.words import split_words
 from jaxcap.nn.encoders import Encoder, load_encoder, own_features
+from jaxcap.nn.linear import Params
 from jaxcap.tasks import word_vectors
 from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.captioning import dataset
@@ -25,7 +26,7 @@ from jaxcap.tasks.captioning.run import CaptionRun
 from jaxcap.tasks.captioning.trained import FILES, Trained, captioner_of
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.run_folder import ENCODER, RunFolder
-from jaxcap.tasks.writing.writer import build_vocabulary, measure_scaling
+from jaxcap.tasks.writing.writer import Writer, build_vocabulary, measure_scaling
 from jaxcap.tokens import UNKNOWN
 
 log = logging.getLogger(__name__)
@@ -41,62 +42,82 @@ class Prepared:
     training_set: TrainingSet
 
 
+class Photographs:
+    """A run's data with its features, whatever is to learn from them."""
+
+    def __init__(
+        self, beginning: Beginning, read: dataset.Reader, check: Callable[[Any], None] | None = None
+    ) -> None:
+        """`check` can refuse the data before the slow work of encoding it."""
+        config, parent = beginning.config, beginning.parent
+        assert parent is None or isinstance(parent, CaptionRun)
+        self._beginning, self._inherited = beginning, parent._trained.record if parent else None
+        self.captions = read(config, self._inherited.split_of if self._inherited else None)
+        if check:
+            check(self.captions)
+        self.encoder = _encoder(config, beginning.folder, beginning.saved, parent, self.captions)
+        if config.finetune.from_epoch is not None and not (self.encoder.module and self.encoder.params):
+            raise JaxcapError(
+                f"--finetune.from_epoch: there are no weights to tune in {config.encoder}. Give --encoder."
+            )
+        beginning.note({"encoder": self.encoder.fingerprint, "word_vectors": word_vectors.digest(config)})
+        sizes = ", ".join(f"{len(images):,} {name}" for name, images in self.captions.splits.items())
+        beginning.announce(self.captions.layout, f"{sizes} images")
+        log.info(f"Encoder: {config.encoder}")
+
+        self.splits = dataset.with_features(
+            self.captions.splits, FeatureExtractor(self.encoder, config.precision)
+        )
+        if not (images := self.splits["train"].images):
+            raise JaxcapError(
+                f"{config.data} leaves no readable image to train on. Add images, "
+                "or try another --split_seed."
+            )
+        beginning.note({"data": dataset.content_digest(self.splits)})
+        self.sentences = [
+            " ".join(split_words(text, config.language)) for image in images for text in image.captions
+        ]
+
+    def training_set(self, writer: Writer) -> TrainingSet:
+        return TrainingSet(self.splits["train"], self.sentences, writer.vocabulary, self._beginning.devices)
+
+    def write_start(
+        self, writer: Writer, weights: Params, data: TrainingSet, files: dict[str, bytes]
+    ) -> Trained:
+        """Writes the run folder's fixed files."""
+        before = self._inherited.trained_on if self._inherited else set()
+        record = DataRecord(
+            digests=self._beginning.digests,
+            max_length=data.usual_length,
+            splits={
+                name: {image.name: digest for image, digest in zip(split.images, split.digests, strict=True)}
+                for name, split in self.splits.items()
+            },
+            trained_before=sorted(before - set(data.split.digests)),
+        )
+        for name, split in self.splits.items():
+            dataset.warn_if_trained_on(name, split, record.trained_on)
+        self._beginning.write(dataclasses.asdict(record), files | {ENCODER: self.encoder.content})
+        return Trained(writer, weights, self.encoder, record)
+
+
 def prepare(beginning: Beginning) -> Prepared:
-    config, parent = beginning.config, beginning.parent
-    assert parent is None or isinstance(parent, CaptionRun)
-    inherited = parent._trained if parent else None
-
-    captions = dataset.read_data(config, inherited.record.split_of if inherited else None)
-    encoder = _encoder(config, beginning.folder, beginning.saved, parent, captions)
-    if config.finetune.from_epoch is not None and not (encoder.module and encoder.params):
-        raise JaxcapError(
-            f"--finetune.from_epoch: there are no weights to tune in {config.encoder}. Give --encoder."
-        )
-    beginning.note({"encoder": encoder.fingerprint, "word_vectors": word_vectors.digest(config)})
-    sizes = ", ".join(f"{len(images):,} {name}" for name, images in captions.splits.items())
-    beginning.announce(captions.layout, f"{sizes} images")
-    log.info(f"Encoder: {config.encoder}")
-
-    splits = dataset.with_features(captions.splits, FeatureExtractor(encoder, config.precision))
-    train = splits["train"]
-    if not train.images:
-        raise JaxcapError(
-            f"{config.data} leaves no readable image to train on. Add images, or try another --split_seed."
-        )
-    beginning.note({"data": dataset.content_digest(splits)})
-
-    sentences = [
-        " ".join(split_words(text, config.language)) for image in train.images for text in image.captions
-    ]
+    config, photographs = beginning.config, Photographs(beginning, dataset.read_data)
 
     def build_files() -> list[bytes]:
-        vocabulary = build_vocabulary(sentences, config.vocabulary)
-        return [vocabulary.to_bytes(), safetensors.numpy.save(_measure_scaling(train))]
+        vocabulary = build_vocabulary(photographs.sentences, config.vocabulary)
+        return [vocabulary.to_bytes(), safetensors.numpy.save(scaling_of(photographs.splits["train"]))]
 
     files = beginning.kept_files(FILES, build_files)
     writer = captioner_of(config, files)
-    vocabulary = writer.vocabulary
-    if inherited:
-        _check_coverage(vocabulary, sentences, config)
-    training_set = TrainingSet(train, sentences, vocabulary, beginning.devices)
-    record = DataRecord(
-        digests=beginning.digests,
-        max_length=training_set.usual_length,
-        splits={
-            name: {image.name: digest for image, digest in zip(split.images, split.digests, strict=True)}
-            for name, split in splits.items()
-        },
-        trained_before=sorted(inherited.record.trained_on - set(train.digests)) if inherited else [],
-    )
-    for name, split in splits.items():
-        dataset.warn_if_trained_on(name, split, record.trained_on)
-    weights = beginning.first_weights(writer, training_set.source_shape)
+    if beginning.parent:
+        _check_coverage(writer.vocabulary, photographs.sentences, config)
+    data = photographs.training_set(writer)
+    weights = beginning.first_weights(writer, data.source_shape)
     if config.word_vectors and not beginning.saved:
-        weights = word_vectors.with_word_vectors(weights, vocabulary, config.word_vectors)
-    beginning.write(
-        dataclasses.asdict(record), dict(zip(FILES, files, strict=True)) | {ENCODER: encoder.content}
-    )
-    return Prepared(Trained(writer, weights, encoder, record), splits, training_set)
+        weights = word_vectors.with_word_vectors(weights, writer.vocabulary, config.word_vectors)
+    start = photographs.write_start(writer, weights, data, dict(zip(FILES, files, strict=True)))
+    return Prepared(start, photographs.splits, data)
 
 
 def _encoder(
@@ -142,6 +163,6 @@ def _check_coverage(vocabulary: Vocabulary, sentences: Sequence[str], config: Co
         log.warning(f"{fact} The model cannot learn them.")
 
 
-def _measure_scaling(train: Split) -> dict[str, np.ndarray]:
+def scaling_of(train: Split) -> dict[str, np.ndarray]:
     sample = np.unique(np.linspace(0, len(train) - 1, _SCALING_IMAGES).astype(int))
     return measure_scaling(map(train.features, np.array_split(sample, -(-len(sample) // 64))))

@@ -14,6 +14,7 @@ from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, Decoding
 from jaxcap.data.captions import CaptionedImage, CaptionSet
 from jaxcap.data.digests import content_digests
 from jaxcap.errors import JaxcapError
+from jaxcap.metrics.spice import check_spice
 from jaxcap.tasks.captioning.dataset import (
     Split,
     check_source,
@@ -28,7 +29,7 @@ from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.prediction import Prediction, Predictions
 from jaxcap.tasks.run import Partners, Run, split_to_score
-from jaxcap.tasks.writing.searching import Member, batch_size, write
+from jaxcap.tasks.writing.searching import Member, Sentence, batch_size, write
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
@@ -50,8 +51,11 @@ class CaptionRun(Run):
         )
 
     def evaluate(
-        self, split: str | None = None, *, ensemble: Partners = (), **overrides: Any
+        self, split: str | None = None, *, ensemble: Partners = (), spice: bool = False, **overrides: Any
     ) -> dict[str, float]:
+        """`spice` adds that score, from files that the user has put in place."""
+        if spice:
+            check_spice()
         name = split_to_score(split)
         record, devices, given = self._trained.record, Devices(), settings.dotted(overrides)
         runs = self._with(ensemble)
@@ -63,9 +67,9 @@ class CaptionRun(Run):
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
         captions = (
-            read_other_data(config, given, record.split_of)
+            read_other_data(self._read, config, given, record.split_of)
             if "data" in given
-            else read_data(config, record.split_of)
+            else self._read(config, record.split_of)
         )
         images = captions.splits[name]
         if split is None and "data" in given and (whole := self._if_all_unseen(captions)):
@@ -97,11 +101,36 @@ class CaptionRun(Run):
             )
             for run in runs
         ]
-        return self._scorer(scored, config.language, decoding, devices).results(members)
+        return self._scorer_for(scored, config, devices).results(members, spice=spice)
 
-    @staticmethod
-    def _scorer(split: Split, language: str, decoding: Decoding, devices: Devices) -> Any:
-        return SplitScorer(split, language, decoding, devices)
+    def _read(self, config: Config, known_splits: Mapping[str, str] | None) -> CaptionSet:
+        return read_data(config, known_splits)
+
+    def _scorer_for(self, split: Split, config: Config, devices: Devices) -> Any:
+        return SplitScorer(split, config.language, self._trained.decoding(config), devices)
+
+    def _written(
+        self,
+        members: Sequence[Member],
+        count: int,
+        decoding: Decoding,
+        devices: Devices,
+        *,
+        first_position: int,
+        with_attention: bool,
+    ) -> Iterator[tuple[list[Sentence], dict[str, Any]]]:
+        """Each image's sentences, and any further fields of its prediction."""
+        grid = self._trained.encoder.feature_shape[:2]
+        for best, *others in write(
+            members,
+            range(count),
+            decoding,
+            devices,
+            with_attention=with_attention,
+            first_position=first_position,
+        ):
+            attention = None if best.attention is None else best.attention.reshape(-1, *grid)
+            yield [best._replace(attention=attention), *others], {}
 
     def _illustrate(self, inputs: Sequence[Input], split: Split) -> Iterator[Prediction]:
         """For the report."""
@@ -141,7 +170,6 @@ def predict_each(
     config = run._adjusted(settings.dotted(overrides), DECODING_FLAGS, runs)
     decoding = run._trained.decoding(config)
     devices = Devices(jax.local_devices())
-    rows, columns, _ = run._trained.encoder.feature_shape
     size = batch_size(len(inputs), decoding, devices)
     extracted = zip(
         *(r._extractor(config.precision).extract([each.photograph for each in inputs]) for r in runs),
@@ -157,10 +185,12 @@ def predict_each(
             )
             for r, own in zip(runs, zip(*results, strict=True), strict=True)
         ]
-        captions = write(
-            members, range(size), decoding, devices, with_attention=with_attention, first_position=start
+        captions = run._written(
+            members, size, decoding, devices, with_attention=with_attention, first_position=start
         )
-        for each, own, (best, *others) in zip(inputs[start : start + size], results, captions, strict=False):
+        for each, own, ((best, *others), further) in zip(
+            inputs[start : start + size], results, captions, strict=False
+        ):
             if errors := [result for result in own if isinstance(result, JaxcapError)]:
                 log.warning(str(errors[0]))
                 yield Prediction(input=each.name, error=str(errors[0]))
@@ -171,6 +201,7 @@ def predict_each(
                 score=best.score,
                 alternatives=tuple((other.text, other.score) for other in others),
                 tokens=tuple(best.tokens),
-                attention=None if best.attention is None else best.attention.reshape(-1, rows, columns),
+                attention=best.attention,
+                **further,
                 _photograph=each.photograph if run._trained.encoder.module else None,
             )

@@ -20,17 +20,17 @@ class SplitScorer:
         """The scores that need no Java, and the captions' mean length."""
         texts = self._texts(members)
         length = sum(len(split_words(text, self.language)) for text in texts) / len(texts)
-        return hosts.decide(lambda: self._score(texts, meteor=False)) | {"length": length}
+        return hosts.decide(lambda: self._score(texts)) | {"length": length}
 
-    def results(self, members: Sequence[Member]) -> dict[str, float]:
+    def results(self, members: Sequence[Member], *, spice: bool = False) -> dict[str, float]:
         texts = self._texts(members)
-        return hosts.decide(lambda: self._score(texts, meteor=True))
+        return hosts.decide(lambda: self._score(texts, meteor=True, spice=spice))
 
     def _texts(self, members: Sequence[Member]) -> list[str]:
         return [best.text for best, *_ in write(members, range(len(self.split)), self.settings, self.devices)]
 
-    def _score(self, texts: list[str], *, meteor: bool) -> dict[str, float]:
-        scores = self._official.score(dict(enumerate(texts)), meteor=meteor).overall
+    def _score(self, texts: list[str], **slow: bool) -> dict[str, float]:
+        scores = self._official.score(dict(enumerate(texts)), **slow).overall
         return scores | ({"dangling": dangling_share(texts)} if is_english(self.language) else {})
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """What a run folder holds, read into memory and checked."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import safetensors.numpy
@@ -45,10 +45,15 @@ def captioner_of(config: Config, files: Sequence[bytes]) -> Writer:
     return Writer(config.model, Vocabulary(files[0]), scaling, config.language, config.precision)
 
 
-def read_trained(folder: Path, config: Config) -> Trained:
+def read_trained(
+    folder: Path,
+    config: Config,
+    files: Sequence[str] = FILES,
+    writer_of: Callable[[Config, Sequence[bytes]], Writer] = captioner_of,
+) -> Trained:
     weights = progress.best_weights(folder)
     record = DataRecord(**read_json(folder / run_folder.RECORD))
-    writer = captioner_of(config, run_folder.read_kept(folder, FILES))
+    writer = writer_of(config, run_folder.read_kept(folder, files))
     encoder = kept_encoder(folder, config.encoder)
     if encoder.fingerprint != record.digests["encoder"]:
         raise JaxcapError(f"{folder / run_folder.ENCODER} is not the encoder that the run was trained with.")

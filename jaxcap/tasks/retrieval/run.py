@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxcap import settings
-from jaxcap.config import Config, Decoding
+from jaxcap.config import Config
 from jaxcap.errors import JaxcapError
 from jaxcap.models.alignment import matches
 from jaxcap.tasks.captioning.dataset import Split
@@ -45,8 +45,7 @@ class RetrievalRun(CaptionRun):
     def _illustrate(self, inputs: Sequence[Input], split: Split) -> Iterator[Prediction]:
         return rank_each(self, inputs, [text for image in split.images for text in image.captions], False, {})
 
-    @staticmethod
-    def _scorer(split: Split, language: str, decoding: Decoding, devices: Devices) -> Any:
+    def _scorer_for(self, split: Split, config: Config, devices: Devices) -> Any:
         return RetrievalScorer(split, devices)
 
     def _with(self, partners: Partners) -> list[Self]:

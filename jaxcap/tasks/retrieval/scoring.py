@@ -31,7 +31,9 @@ class RetrievalScorer:
         self.sentences = [text for image in split.images for text in image.captions]
         check_size(len(split), len(self.sentences))
 
-    def results(self, members: Sequence[Member]) -> dict[str, float]:
+    def results(self, members: Sequence[Member], *, spice: bool = False) -> dict[str, float]:
+        if spice:
+            raise JaxcapError("SPICE scores captions, and a retrieval run writes none.")
         owners = np.repeat(np.arange(len(self.split)), [len(image.captions) for image in self.split.images])
         return retrieval_scores(
             score_table(members[0], len(self.split), self.sentences, self.devices), owners

@@ -119,10 +119,16 @@ def write(
 
     for real, (beams, attention) in searched():
         for row in range(real):
-            found = [beam for beam in zip(*(part[row] for part in beams), strict=True) if beam[1] != -np.inf]
-            best, *others = [_spelt(first, tokens, score) for tokens, score in found or [([], -np.inf)]]
-            looked = None if attention is None else attention[row, : len(best.tokens)]
-            yield [best._replace(attention=looked), *others]
+            yield spelt_beams(
+                first, [part[row] for part in beams], None if attention is None else attention[row]
+            )
+
+
+def spelt_beams(writer: Writer, beams: Sequence[Any], attention: np.ndarray | None) -> list[Sentence]:
+    """One source's, from their tokens and scores. The attention is the first one's."""
+    found = [beam for beam in zip(*beams, strict=True) if beam[1] != -np.inf]
+    best, *others = [_spelt(writer, tokens, score) for tokens, score in found or [([], -np.inf)]]
+    return [best._replace(attention=None if attention is None else attention[: len(best.tokens)]), *others]
 
 
 def _spelt(writer: Writer, tokens: Any, score: float) -> Sentence:

@@ -1,0 +1,22 @@
+"""One critic for all aspects (CNN-LSTM-WD, Chang et al. 2017): a captioner of all their sentences.
+
+Departures from the paper: ResNet-18 in place of VGG-16, with a layer on each region before the pooling; a
+smaller captioner, which starts from another run only with --init_from; AdamW with a running mean of the
+weights; and it predicts the aspects' scores too, which its critique does not use.
+"""
+
+from jaxcap import Config, Critique
+from jaxcap.models import ShowAndTell
+
+
+def experiment() -> Config:
+    model = ShowAndTell(width=256, embedding_width=256, region_width=256, dropout=0.3)
+    config = Config(model=model, objective=Critique(method="pooled"))
+    return config.replace({"encoder": "resnet18", "train": {"epochs": 6, "decay": 0.75, "max_length": 50}})
+
+
+GENERATED = {
+    "model": {"width": 64, "embedding_width": 32, "region_width": 64, "dropout": 0.1},
+    "objective": {"scorer_width": 64},
+    "train": {"epochs": 6, "learning_rate": 5e-3, "decay": 0.9, "warmup_steps": 20, "validate_every": 120},
+}

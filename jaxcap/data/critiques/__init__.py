@@ -1,0 +1,1 @@
+"""Critiques of photographs, aspect by aspect: PCCD, tables, and generated faults."""

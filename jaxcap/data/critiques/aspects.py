@@ -1,0 +1,43 @@
+"""Aspects' names, and their scores."""
+
+import math
+import re
+from typing import Any
+
+from jaxcap.data.splits import fold
+from jaxcap.errors import JaxcapError
+
+PCCD_ASPECTS = (
+    *("general_impression", "subject_of_photo", "composition", "use_of_camera"),
+    *("depth_of_field", "color_lighting", "focus"),
+)
+"""In the order of a record's scores."""
+PAPERS_ASPECTS = ("composition", "color_lighting", "subject_of_photo")
+_SPELLINGS = {
+    **dict.fromkeys(("color_and_lighting", "colour_lighting", "colour_and_lighting"), "color_lighting"),
+    "subject": "subject_of_photo",
+}
+Range = tuple[float, float]
+
+
+def aspect_named(text: str) -> str:
+    """One spelling for `Color & Lighting` and `colour_lighting`."""
+    name = re.sub(r"[\s_/&,-]+", "_", fold(text)).strip("_")
+    return _SPELLINGS.get(name, name)
+
+
+def score_in(cell: Any, allowed: Range, where: str) -> float | None:
+    """None for an aspect that was not scored. A decimal comma is read as a point."""
+    text = "" if cell is None else str(cell).strip()
+    if text.lower() in ("", "n", "na", "n/a", "nan"):
+        return None
+    try:
+        score = float(text.replace(",", "."))
+    except ValueError:
+        score = math.nan
+    if not allowed[0] <= score <= allowed[1]:
+        raise JaxcapError(
+            f"{where}: the score {text:.20} is not a number from {allowed[0]:g} to {allowed[1]:g}.\n"
+            "Correct it, or give the range with --objective.lowest_score and --objective.highest_score."
+        )
+    return score
