@@ -14,6 +14,7 @@ LONGEST_SENTENCE = 256
 DATA_FLAGS = ("data", "images", "features", "columns", "encoding")
 OWN_FEATURES = "features"
 """The encoder's name in a run on the user's own features."""
+TFDS = "tfds:"
 FAULTS = "faults:"
 """Before a folder in --data, it asks for generated faults in that folder's photographs."""
 DECODING_FLAGS = ("decode", "precision")
@@ -281,7 +282,9 @@ class Config:
     """All that decides a run. `jaxcap.experiment` makes one from a name and overrides."""
 
     name: str = setting("experiment", hidden=True)
-    data: str | None = setting(None, "a file, a folder, or the prefix of parallel files (default: generated)")
+    data: str | None = setting(
+        None, "a file, a folder, parallel files' prefix, tfds:NAME or faults:FOLDER (default: generated)"
+    )
     images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
     features: str | None = setting(None, "your own features, in place of the encoder's: a folder or an .npz")
     word_vectors: str | None = setting(None, "a GloVe or word2vec text file to start the embeddings from")
@@ -354,6 +357,8 @@ class Config:
 
     @property
     def data_name(self) -> str:
+        if (self.data or "").startswith(TFDS):
+            return str(self.data)
         own = (self.data or "").removeprefix(FAULTS).rstrip("/").rpartition("/")[2]
         return f"generated {self.generated_data}{f' in {own}' * bool(own)}" if self.is_generated else own
 

@@ -17,6 +17,8 @@ VERBS = {
     "evaluate": "score a run on a split",
     "score": "score a COCO results file, with no model",
     "compare": "put the results of runs side by side",
+    "export": "write a run's weights, vocabulary, config and model card, to share",
+    "demo": "try a run on a web page",
     "list": "list the experiments",
     "bench": "time jaxcap beside a PyTorch baseline",
 }

@@ -54,3 +54,18 @@ def trained(tmp_path_factory, photos):
     folder = tmp_path_factory.mktemp("runs") / "tiny"
     support.jaxcap(*support.tiny(photos, folder))
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The system's Chromium, which can resolve no host but the loopback."""
+    playwright, program = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
+    if not program:
+        pytest.skip("There is no chromium on the PATH")
+    flags = [
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=flags)

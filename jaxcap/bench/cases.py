@@ -14,21 +14,24 @@ import jax.numpy as jnp
 import numpy as np
 import PIL.Image
 
-from jaxcap.bench import translation, workload
+from jaxcap.bench import documents, translation, workload
 from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, att2in_flops, spelt, stopwatch
 from jaxcap.config import Config, CrossEntropy, Decoding, SelfCritical, Training
 from jaxcap.data.batching import Ragged
 from jaxcap.data.captions import CaptionedImage
+from jaxcap.data.documents.lanes import PackedDocuments
 from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.files import remove
-from jaxcap.models import Att2in
+from jaxcap.models import HAN, Att2in
 from jaxcap.nn.encoders import Encoder, resnet
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import multiply, operand, resolve_precision, use_precision
 from jaxcap.objectives.rewards import build_reward
 from jaxcap.tasks.captioning.batches import TrainingSet
 from jaxcap.tasks.captioning.dataset import Split
+from jaxcap.tasks.classification.classifier import Classifier
+from jaxcap.tasks.classification.stage import DocumentBatches, build_stage
 from jaxcap.tasks.image_features import FeatureExtractor
 from jaxcap.tasks.writing.searching import compiled_search
 from jaxcap.tasks.writing.stages import build_stages
@@ -106,6 +109,22 @@ class Cases:
     def translate_beam(self, variant: str) -> Work:
         writer = translation.translator(self.sizes, self.vocabulary, _precision(variant))
         return translation.beam(writer, self.sizes, self.devices)
+
+    def han(self, variant: str) -> Work:
+        sizes, (every, classes) = self.sizes, documents.documents(self.sizes)
+        config = Config(
+            model=HAN(**documents.MODEL),  # type: ignore[arg-type]
+            precision=_precision(variant),  # type: ignore[arg-type]
+            train=Training(batch_size=sizes.images, learning_rate=workload.LEARNING_RATE),
+        )
+        names = tuple(map(str, range(documents.CLASSES)))
+        classifier = Classifier(config.model, self.vocabulary, {}, "en", config.precision, names)
+        batches = DocumentBatches(PackedDocuments(every, sizes.words), classes, config, self.devices)
+        steps = self._steps(
+            build_stage(config, classifier, batches, None), classifier.first_weights(0), documents.BATCHES
+        )
+        tokens = sum(len(words) for own, _ in documents.batches(sizes) for each in own for words in each)
+        return Work(lambda _: steps.seconds(documents.BATCHES), {"tokens": tokens / documents.BATCHES})
 
     def encoder(self, variant: str) -> Work:
         module, pixels = resnet.ResNet((3, 4, 6, 3), bottleneck=True), workload.pixels(self.sizes)

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxcap.bench import documents
 from jaxcap.bench.workload import COCO_IMAGES, TRANSLATION, Sizes
 from jaxcap.errors import JaxcapError
 
@@ -31,6 +32,7 @@ def measure(case: str, changes: dict[str, int], rounds: int, also: Collection[st
     """A row for each batch size. `changes` replaces fields of `Sizes`, and `also` names further variants."""
     usual = {
         "reward": {"dataset_images": COCO_IMAGES},
+        "han": documents.SIZES,
         "translate": TRANSLATION,
         "translate_beam": TRANSLATION,
     }

@@ -8,7 +8,7 @@ from jaxcap.commands.flags import Parser
 from jaxcap.commands.tables import print_table
 from jaxcap.errors import JaxcapError
 
-CASES = ("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam")
+CASES = ("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam", "han")
 _ON_REQUEST = ("reward",)
 _FORMATS = {
     "images": "{}", "jaxcap": "{:.4g} s", "baseline": "{:.4g} s", "ratio": "{:.2f}",
@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
         "--images",
         type=int,
         metavar="N",
-        help="images in a step (default: 16), or sentences (64); also 256 on an accelerator",
+        help="images in a step (default: 16), or sentences or documents (64); also 256 on an accelerator",
     )
     parser.add_argument(
         "--dataset_images", type=int, metavar="N", help="images in the data (default: 1,024; reward: 113,287)"

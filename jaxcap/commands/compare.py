@@ -20,13 +20,13 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_json("print one object, from run to split to scores")
     parsed, _ = parser.parse(arguments)
 
-    from jaxcap.remote import local_path
     from jaxcap.tasks import run_folder, saved_config
+    from jaxcap.tasks.places import local_run
 
     results: dict[str, dict[str, dict[str, float]]] = {}
     data, languages, decodings = set(), set(), set()
     for place in parsed.runs:
-        folder = local_path(place)
+        folder = local_run(place)
         saved = saved_config.read_saved(folder)
         results[place] = {}
         if not (folder / run_folder.RESULTS).exists():

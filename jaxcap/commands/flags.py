@@ -28,15 +28,11 @@ class Parser(argparse.ArgumentParser):
             "--spice", action="store_true", help="add SPICE, if you have put its files in place"
         )
 
-    def add_run(self) -> None:
-        self.add_argument("run", metavar="RUN", help="a run folder")
-        self.add_argument(
-            "--ensemble",
-            metavar="RUN",
-            action="append",
-            default=[],
-            help="a further run to decode with; repeatable",
-        )
+    def add_run(self, *, ensemble: bool = True) -> None:
+        self.add_argument("run", metavar="RUN", help="a run folder, or an export's folder or hub repository")
+        if ensemble:
+            help = "a further run to decode with; repeatable"
+            self.add_argument("--ensemble", metavar="RUN", action="append", default=[], help=help)
         self.add_argument(
             "--trust_code", action="store_true", help="execute the user's model file that the run keeps"
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
+from jaxcap.data.splits import hashed_split
 from jaxcap.files import generated_once, write_json
 
 SCENES, GRID, CELL = 2400, 4, 32
@@ -32,6 +33,12 @@ class Thing(NamedTuple):
 def scenes_folder() -> Path:
     """Draws the scenes on first use. `objects.json` there says what is where in each."""
     return generated_once("scenes-1", _write_scenes)
+
+
+def unseen_scene() -> Path:
+    """One that the usual split keeps for testing."""
+    names = (f"images/{number:04}.png" for number in range(SCENES))
+    return scenes_folder() / next(name for name in names if hashed_split(name, 0) == "test")
 
 
 def _write_scenes(folder: Path) -> None:

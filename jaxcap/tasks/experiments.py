@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from jaxcap import settings
-from jaxcap.config import FAULTS, Config
+from jaxcap.config import FAULTS, TFDS, Config
 from jaxcap.errors import JaxcapError
 from jaxcap.user_code import fault_in, import_file
 
@@ -70,8 +70,11 @@ def experiment(name: str | os.PathLike[str], /, **overrides: Any) -> Config:
 
 
 def default_workdir(config: Config, *, with_seed: bool) -> str:
-    data = config.generated_data if config.data is None else PurePosixPath(os.path.abspath(config.data)).name  # noqa: PTH100
-    data = f"faults-{data}" if config.data and config.is_generated and not data.startswith(FAULTS) else data
+    if config.data and not config.data.startswith(TFDS):
+        own = PurePosixPath(os.path.abspath(config.data.removeprefix(FAULTS))).name  # noqa: PTH100
+        data = FAULTS * config.is_generated + own
+    else:
+        data = (config.data or config.generated_data).removeprefix(TFDS).replace("/", "-")
     return f"runs/{config.name}-{data.partition('.')[0].replace(':', '-') or 'data'}" + (
         f"-seed{config.seed}" if with_seed else ""
     )

@@ -6,8 +6,8 @@ from pathlib import Path
 from jaxcap import settings
 from jaxcap.config import DATA_FLAGS, Config, Critique, Rewarded
 from jaxcap.errors import JaxcapError
-from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
+from jaxcap.tasks.places import local_run
 
 _FIXED = ("model", "vocabulary", "language", "languages", "split_seed")
 """The encoder is fixed too, but by its weights and not by its name."""
@@ -25,7 +25,7 @@ _MODELS = {
 def starting_run(config: Config) -> tuple[Path, Config]:
     """The local folder and the config of the run that `--init_from` names."""
     try:
-        folder = local_path(str(config.init_from))
+        folder = local_run(str(config.init_from))
         task = saved_config.read_saved(folder).get("task")
         also = "captioning" if config.task == "aesthetics" else "translation" * _is_objective_only(config)
         if task not in (config.task, also):

@@ -6,16 +6,19 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxcap.config import Config
-from jaxcap.remote import local_path
 from jaxcap.tasks import saved_config
+from jaxcap.tasks.places import local_run
 from jaxcap.tasks.run import Run
 from jaxcap.training.runtime import prepare_process
 
 
 def load(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Run:
-    """Opens a run folder. `trust_code` lets it execute the copy of a user's model file that the run keeps."""
+    """Opens a run folder or an export, which may be `OWNER/NAME` on the Hugging Face hub.
+
+    `trust_code` lets it execute the copy of a user's model file that the run keeps.
+    """
     prepare_process()
-    path = local_path(os.fspath(folder)).absolute()
+    path = local_run(os.fspath(folder)).absolute()
     return open_run(path, saved_config.from_saved(path, trust_code=trust_code))
 
 

@@ -57,6 +57,15 @@ class Run:
         """
         raise NotImplementedError
 
+    def export(self, folder: str | os.PathLike[str], *, standalone: bool = False) -> Path:
+        """Writes the weights as safetensors, with the vocabulary, the config and a model card.
+
+        `standalone` adds a `jax.export` artefact that decodes without jaxcap.
+        """
+        from jaxcap.tasks.exporting.export import export
+
+        return export(self, os.fspath(folder), standalone=standalone)
+
     def _with(self, partners: "Partners") -> list[Self]:
         """This run, and those that decode together with it."""
         from jaxcap.tasks.loading import load

@@ -27,16 +27,18 @@ SCALING = "feature_scaling.safetensors"
 RESULTS = "results.json"
 REPORT = "report.html"
 _LOCK = ".lock"
-_CONTENTS = (
-    *(RESULTS, REPORT, RECORD, VOCABULARY, SOURCE_VOCABULARY, TRAINED_ON, LEXICON, CLASSES, ASPECTS),
-    *(ENCODER, SCALING),
-    *(saved_config.MODEL_FILE, progress.FILE, progress.CHECKPOINTS, logs.FILE, logs.EVENTS),
+_FIXED = (
+    *(RECORD, VOCABULARY, SOURCE_VOCABULARY, TRAINED_ON, LEXICON, CLASSES, ASPECTS),
+    *(ENCODER, SCALING, saved_config.MODEL_FILE),
 )
+_CONTENTS = (*_FIXED, RESULTS, REPORT, progress.FILE, progress.CHECKPOINTS, logs.FILE, logs.EVENTS)
+EXPORTED = (*_FIXED, RESULTS, saved_config.FILE, progress.WEIGHTS)
+"""All that loading an export may read."""
+PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
+"""The flags that hold paths. On a resume their contents are compared instead, as the encoder's are."""
 _MAY_CHANGE = frozenset({
     "train.steps", "train.epochs", "train.patience", "pretrain.epochs",
-    "train.log_every", "train.checkpoint_every", "profile", "name", "workdir",
-    # These are paths. Their contents are compared instead.
-    "data", "images", "features", "encoder", "word_vectors", "target_word_vectors", "dictionary", "init_from",
+    "train.log_every", "train.checkpoint_every", "profile", "name", "workdir", "encoder", *PLACES,
 })  # fmt: skip
 
 
@@ -116,6 +118,10 @@ class RunFolder:
                 remove(self.path)
 
     def _check_ours(self) -> None:
+        if (self.path / progress.WEIGHTS).exists() and not (self.path / progress.FILE).exists():
+            raise JaxcapError(
+                f"--workdir={self.place} holds a model. Choose another; --init_from starts from an export."
+            )
         taken = [name for name in (saved_config.FILE, *_CONTENTS) if (self.path / name).exists()]
         if taken:
             try:
@@ -138,7 +144,8 @@ def read_kept(folder: Path, names: Sequence[str]) -> list[bytes]:
 
 
 def is_part_of_run(path: Path) -> bool:
-    return path.name in (saved_config.FILE, *_CONTENTS) and (path.parent / progress.FILE).exists()
+    is_run = any((path.parent / name).exists() for name in (progress.FILE, progress.WEIGHTS))
+    return is_run and path.name in (*EXPORTED, *_CONTENTS)
 
 
 def _difference(name: str, before: Any, now: Any) -> str:

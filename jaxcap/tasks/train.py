@@ -10,6 +10,7 @@ from jaxcap import settings
 from jaxcap.config import (
     FAULTS,
     OWN_FEATURES,
+    TFDS,
     BackTranslation,
     Config,
     Critique,
@@ -28,8 +29,9 @@ from jaxcap.tasks.beginning import Beginning
 from jaxcap.tasks.experiments import default_workdir
 from jaxcap.tasks.job import Job
 from jaxcap.tasks.loading import open_run, task_module
+from jaxcap.tasks.places import local_run
 from jaxcap.tasks.run import Run
-from jaxcap.tasks.run_folder import REPORT, RESULTS, RunFolder
+from jaxcap.tasks.run_folder import PLACES, REPORT, RESULTS, RunFolder
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 from jaxcap.training.logs import read_log
@@ -38,7 +40,6 @@ from jaxcap.training.runtime import prepare_process
 
 log = logging.getLogger(__name__)
 
-_PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
 _KINDS: dict[str, tuple[type, Any, str]] = {
     "retrieval": (Alignment, Ranking, "jaxcap.models.Alignment"),
     "aesthetics": (Decoder, Critique, "a subclass of jaxcap.Decoder"),
@@ -97,7 +98,9 @@ def _settled(config: Config) -> Config:
         raise JaxcapError("The {} objective cannot train a {} model.".format(*names))
     config = settings.override(config, settings.values(config))
     config.check()
-    places = {name: _absolute(place) for name in _PLACES if (place := getattr(config, name))}
+    places = {name: _absolute(place) for name in PLACES if (place := getattr(config, name))}
+    if config.init_from and not is_remote(config.init_from):
+        places["init_from"] = str(local_run(config.init_from).resolve())
     places |= {"encoder": OWN_FEATURES} if config.features else {}
     workdir = config.workdir or default_workdir(config, with_seed=config.seed != 0)
     return dataclasses.replace(config, workdir=workdir, **places)  # type: ignore[arg-type]
@@ -106,7 +109,11 @@ def _settled(config: Config) -> Config:
 def _absolute(place: str) -> str:
     if place.startswith(FAULTS):
         return FAULTS + _absolute(place.removeprefix(FAULTS))
-    return place.rstrip("/") if is_remote(place) else str(Path(place).expanduser().resolve())
+    return (
+        place.rstrip("/")
+        if is_remote(place) or place.startswith(TFDS)
+        else str(Path(place).expanduser().resolve())
+    )
 
 
 def _parent(config: Config) -> Run:

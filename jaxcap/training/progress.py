@@ -4,13 +4,18 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
+from flax.traverse_util import unflatten_dict
+
 from jaxcap.errors import JaxcapError
-from jaxcap.files import read_json, remove, write_json
+from jaxcap.files import read_bytes, read_json, remove, write_json
 from jaxcap.training import checkpoints
 from jaxcap.training.learner import Tree, weights_of
 
 FILE = "progress.json"
 CHECKPOINTS = "checkpoints"
+WEIGHTS = "model.safetensors"
+"""What an export has in place of both."""
 
 
 @dataclasses.dataclass
@@ -52,6 +57,11 @@ def commit(folder: Path, stages: list[StageProgress]) -> None:
 
 def best_weights(folder: Path) -> Tree:
     """A run's best weights so far, or its latest if it has not been validated."""
+    if (folder / WEIGHTS).exists() and not (folder / FILE).exists():
+        try:
+            return unflatten_dict(safetensors.numpy.load(read_bytes(folder / WEIGHTS)), sep="/")
+        except safetensors.SafetensorError as error:
+            raise JaxcapError(f"{folder / WEIGHTS} is damaged: {error}") from error
     for stage in reversed([StageProgress(**stage) for stage in read_progress(folder)]):
         if name := stage.result or stage.best:
             return checkpoints.restore(folder / CHECKPOINTS / name)

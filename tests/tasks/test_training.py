@@ -35,7 +35,14 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
     assert len(hits) > 500 and sum(hits) / len(hits) > 0.8
 
 
-@pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {"show_attend_tell"}))
+WITH_OWN_TESTS = (
+    "show_attend_tell",
+    "han",
+    *(n for n in built_in_experiments() if n.startswith(("aes", "unsup"))),
+)
+
+
+@pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {*WITH_OWN_TESTS}))
 def test_every_experiment_runs_on_generated_data(name, tmp_path):
     jaxcap(f"--exp={name}", "--train.steps=2", "--precision=auto", f"--workdir={tmp_path}")
     stages = {row["stage"] for row in log_rows(tmp_path)}

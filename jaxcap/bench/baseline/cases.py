@@ -10,8 +10,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from jaxcap.bench import workload
-from jaxcap.bench.baseline import rnnsearch
+from jaxcap.bench import documents, workload
+from jaxcap.bench.baseline import han, rnnsearch
 from jaxcap.bench.baseline.att2in import Att2in, cross_entropy, roll_out
 from jaxcap.bench.baseline.beam import beam_search
 from jaxcap.bench.baseline.cider import Cider
@@ -96,6 +96,14 @@ class Cases:
             ],
         )
         return Work(workload.shared_among(work.seconds, len(batches)))
+
+    def han(self, variant: str) -> Work:
+        model = han.HAN(self.sizes.words, documents.CLASSES, **documents.MODEL).to(self.device)  # type: ignore[arg-type]
+        batches = itertools.cycle(
+            [han.packed(*batch, self.device) for batch in documents.batches(self.sizes)]
+        )
+        work = self._training(model, variant, lambda: model(next(batches)))
+        return Work(lambda _: work.seconds(documents.BATCHES))
 
     def encoder(self, variant: str) -> Work:
         model = resnet((3, 4, 6, 3), bottleneck=True).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -13,6 +13,8 @@ LANE = 64
 """Words in a lane, and so in a sentence."""
 SLOTS = 6
 """The most sentences in a lane."""
+BUCKETS, ROWS_PER_BUCKET = 7, 400
+"""For the plan of batches. Documents vary in length far more than sentences do."""
 _OPEN_LANES = 16
 """How many lanes a sentence tries, which keeps the packing of a book linear."""
 

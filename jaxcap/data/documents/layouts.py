@@ -1,12 +1,13 @@
 """Finding a set's documents, in tables or in a folder for each class, and dividing them into splits."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxcap.config import Columns
 from jaxcap.data.documents.records import Document
 from jaxcap.data.documents.table import read_documents
+from jaxcap.data.images import list_files
 from jaxcap.data.parallel.layouts import split_in
 from jaxcap.data.splits import SPLITS, assign_splits, split_named
 from jaxcap.data.tables import TABLE_SUFFIXES, content_suffix, read_lines, refuse_workbook
@@ -52,9 +53,8 @@ def divided(documents: Sequence[Document], seed: int) -> dict[str, list[Document
     return {split: [document for name, document in ordered if assigned[name] == split] for split in SPLITS}
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    for entry in _entries(folder):
-        yield from files_under(entry) if entry.is_dir() else [entry]
+def files_under(folder: Path) -> list[Path]:
+    return [file for file in list_files(folder) if file.name.lower() not in _LITTER]
 
 
 def read_text(file: Path, encoding: str | None) -> str:
@@ -89,7 +89,7 @@ def _in_folder(folder: Path, columns: Columns, encoding: str | None) -> list[Doc
     _warn_unused(folder, [entry for entry in entries if entry not in classes])
     documents = []
     for own in classes:
-        files = list(files_under(own))
+        files = files_under(own)
         if not files:
             log.warning(f"The class folder {own} is empty.")
         if inner := [file for file in files if content_suffix(file) in TABLE_SUFFIXES]:

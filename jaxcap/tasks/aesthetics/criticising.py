@@ -49,7 +49,7 @@ class Criticiser:
     """The parts after this one are not run."""
 
     def __post_init__(self) -> None:
-        self._compiled: Callable[[Any, Any], _Found] = self.devices.map_examples(self._criticise)
+        self._compiled: Callable[[Any, Any], _Found] = self.devices.map_examples(self.on_device)
 
     def __call__(self, member: Member, count: int, first_position: int = 0) -> Iterator[Verdict]:
         critic, devices = self.critic, self.devices
@@ -70,7 +70,7 @@ class Criticiser:
     def batch_size(self, count: int) -> int:
         return batch_size(count, self.settings, self.devices, self.critic.captioner_count)
 
-    def _criticise(self, shared: tuple[Params, Any], batch: tuple[Array, Array]) -> _Found:
+    def on_device(self, shared: tuple[Params, Any], batch: tuple[Array, Array]) -> _Found:
         (weights, scaling), critic = shared, self.critic
         source = standardised(batch[0], scaling)
 

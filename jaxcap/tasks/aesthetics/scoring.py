@@ -83,7 +83,7 @@ class CritiqueScorer:
             rows = [row for row, image in enumerate(self._images) if aspect in image.aspects]
             if texts := {row: verdicts[row].sentences[number] for row in rows}:
                 truth = self._truth(list(texts.values()), [self._images[row].about(aspect) for row in rows])
-                found[aspect] = self._official(aspect).score({**texts}).overall | truth
+                found[aspect] = self._official(aspect).score(dict(texts.items())).overall | truth
         return found
 
     def _truth(self, texts: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:

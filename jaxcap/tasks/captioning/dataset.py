@@ -21,6 +21,7 @@ from jaxcap.metrics.words import check_language
 from jaxcap.nn.encoders import Encoder
 from jaxcap.remote import local_path
 from jaxcap.tasks.image_features import FeatureExtractor
+from jaxcap.tasks.places import local_data
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ Reader = Callable[[Config, Mapping[str, str] | None], CaptionSet]
 def local_places(config: Config) -> tuple[Path, dict[str, Any]]:
     """The data, and the `images` and `features` that go with it."""
     source = (
-        local_path(config.data, alone=bool(config.images or config.features))
+        local_data(config, alone=bool(config.images or config.features))
         if config.data
         else scenes_folder() / "captions.csv"
     )

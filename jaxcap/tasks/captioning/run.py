@@ -84,7 +84,11 @@ class CaptionRun(Run):
                 f"Try {' or '.join([*others, 'other --data'])}."
             )
         warn_if_trained_on(name, scored, set().union(*(run._trained.record.trained_on for run in runs)))
-        if "data" not in given and set(scored.digests) != set(record.splits[name].values()):
+        if (
+            "data" not in given
+            and record.splits[name]
+            and set(scored.digests) != set(record.splits[name].values())
+        ):
             log.warning(
                 f"The {name} images have changed since training, so the scores differ from results.json."
             )

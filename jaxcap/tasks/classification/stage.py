@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxcap.config import Config, CrossEntropy
 from jaxcap.data.batching import EMPTY, Plan
-from jaxcap.data.documents.lanes import PackedDocuments
+from jaxcap.data.documents.lanes import BUCKETS, ROWS_PER_BUCKET, PackedDocuments
 from jaxcap.nn import noise
 from jaxcap.nn.linear import Params
 from jaxcap.tasks.classification.classifier import Classifier
@@ -20,9 +20,6 @@ from jaxcap.tasks.writing.batches import Batch, Batches
 from jaxcap.training.devices import Devices
 from jaxcap.training.learner import Learner, Tallies
 from jaxcap.training.stage import Stage
-
-BUCKETS, ROWS_PER_BUCKET = 7, 400
-"""Documents vary in length far more than sentences do."""
 
 
 class DocumentBatches(Batches):

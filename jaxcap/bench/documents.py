@@ -1,0 +1,36 @@
+"""The classification case: generated documents with IMDB's lengths, in the batches that training makes."""
+
+import numpy as np
+
+from jaxcap.bench.workload import Sizes
+from jaxcap.data.batching import EMPTY, Plan
+from jaxcap.data.documents.lanes import BUCKETS, LANE, ROWS_PER_BUCKET, PackedDocuments
+from jaxcap.tokens import RESERVED
+
+SIZES = {"images": 64, "dataset_images": 4096, "words": 30_000}
+"""Here, an image stands for a document."""
+MODEL = {"embedding_width": 200, "width": 50, "dropout": 0.4, "word_dropout": 0.2}
+CLASSES, BATCHES = 2, 16
+_LOG_SENTENCES, _LOG_WORDS = (2.37, 0.64), (2.85, 0.68)
+"""The mean and spread of the logarithms of a review's sentences, and of a sentence's words."""
+
+Document = list[list[int]]
+
+
+def documents(sizes: Sizes) -> tuple[list[Document], list[int]]:
+    """With their classes. The words follow Zipf's law."""
+    random = np.random.default_rng(0)
+    counts = random.lognormal(*_LOG_SENTENCES, sizes.dataset_images).round().clip(1, 90).astype(int)
+    lengths = random.lognormal(*_LOG_WORDS, counts.sum()).round().clip(1, LANE).astype(int)
+    weights = 1 / np.arange(1, sizes.words - RESERVED + 1)
+    ids = RESERVED + random.choice(len(weights), lengths.sum(), p=weights / weights.sum())
+    sentences = iter(np.split(ids, lengths.cumsum()))
+    every = [[next(sentences).tolist() for _ in range(count)] for count in counts]
+    return every, random.integers(CLASSES, size=len(every)).tolist()
+
+
+def batches(sizes: Sizes) -> list[tuple[list[Document], list[int]]]:
+    every, classes = documents(sizes)
+    plan = Plan(PackedDocuments(every, sizes.words).lanes, sizes.images, 0, BUCKETS, ROWS_PER_BUCKET)
+    chosen = ([row for row in plan.batch(step)[0] if row != EMPTY] for step in range(BATCHES))
+    return [([every[row] for row in rows], [classes[row] for row in rows]) for rows in chosen]

@@ -1,0 +1,1 @@
+"""Exports: a run without its training state, to share or to serve."""
