@@ -12,7 +12,7 @@ from jaxcap.models import HAN
 def experiment() -> Config:
     return Config(model=HAN()).replace(
         {
-            "train": {"epochs": 8, "batch_size": 64, "learning_rate": 2e-3, "decay": 0.8, "average": 0.995},
+            "train": {"epochs": 5, "batch_size": 64, "learning_rate": 2e-3, "decay": 0.8, "average": 0.995},
             "train.metric": "accuracy",
             "train.max_length": 2048,
         }
@@ -20,6 +20,6 @@ def experiment() -> Config:
 
 
 GENERATED = {
-    "model": {"width": 16, "embedding_width": 32, "dropout": 0.1, "word_dropout": 0.0},
+    "model": {"width": 16, "embedding_width": 32, "dropout": 0.1, "word_dropout": 0.0, "embedding_rate": 0.3},
     "train": {"epochs": 5, "batch_size": 32, "learning_rate": 5e-3, "warmup_steps": 20},
 }

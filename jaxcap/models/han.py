@@ -54,7 +54,7 @@ class HAN(nn.Module, kw_only=True):
     cell: CellKind = setting("gru", CELL_HELP)
     width: int = setting(50, "units each way, for words and for sentences", least=1)
     embedding_width: int = setting(200, "width of the word vectors", least=1)
-    embedding_rate: float = setting(0.3, "their learning rate, as a share of the others'", least=0)
+    embedding_rate: float = setting(0.05, "their learning rate, as a share of the others'", least=0)
     dropout: float = setting(0.4, "share of units dropped in training", least=0, below=1)
     word_dropout: float = setting(0.2, "share of words read as unknown in training", least=0, below=1)
     vocabulary_size: int = setting(0, hidden=True)

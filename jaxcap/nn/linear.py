@@ -96,8 +96,9 @@ def for_scan(
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _tap(matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]) -> Tap:
-    inputs, outputs = matrix.shape
-    return operand(jnp.zeros((*rows, inputs))), operand(jnp.zeros((*rows, outputs)))
+    """Its values are never read. They come from the matrix so that `vmap` gives each matrix its own tap."""
+    inputs, outputs = (jnp.full((*rows, width), operand(matrix[0, 0])) for width in matrix.shape)
+    return inputs, outputs
 
 
 @jax.custom_vjp

@@ -51,7 +51,7 @@ def test_coco_captions_trains_on_karpathys_splits(prepare, photos, tmp_path):
         "objects": features.Sequence(objects | {"label": features.ClassLabel(num_classes=80)}),
         "captions": features.Sequence({"text": np.str_, "id": np.int64}),
     }
-    thing = {"id": 1, "area": 2, "bbox": features.BBox(0, 0, 1, 1), "is_crowd": False, "label": 3}
+    thing = {"id": 1, "area": 2, "bbox": features.BBox(0.0, 0.0, 1.0, 1.0), "is_crowd": False, "label": 3}
     rows = [
         {
             "image": str(file),

@@ -55,8 +55,8 @@ def test_without_noise_the_losses_are_cross_entropies_from_the_translation_and_f
         lambda source: cross_entropy(CrossEntropy(), model, source, TARGETS, SEEDS, 0.0)["loss"][0]
     )
     copies = jnp.where(sentences == PAD, PAD, sentences + WORDS)
-    assert tallies["back_translation"][0] == pytest.approx(plain(SOURCES), rel=1e-5)
-    assert tallies["denoising"][0] == pytest.approx(plain(copies), rel=1e-5)
+    assert tallies["back_translation"][0] == pytest.approx(float(plain(SOURCES)), rel=1e-5)
+    assert tallies["denoising"][0] == pytest.approx(float(plain(copies)), rel=1e-5)
     assert tallies["loss"][1] == 2 * sum(len(target) for _, target in PAIRS)
 
 

@@ -59,12 +59,12 @@ def test_the_vmapped_captioners_equal_separate_ones_and_an_unreviewed_aspect_add
         *(alone(own.params, own_targets) for own, own_targets in zip(each[:2], targets, strict=False)),
         strict=True,
     )
-    assert loss == pytest.approx(sum(losses), rel=1e-5) and count == 2 * np.count_nonzero(TARGETS)
+    assert loss == pytest.approx(float(sum(losses)), rel=1e-5) and count == 2 * np.count_nonzero(TARGETS)
     for ours, first, second in zip(*map(jax.tree.leaves, (gradients, *expected)), strict=True):
         np.testing.assert_allclose(ours, np.stack([first, second, 0 * first]), atol=1e-4)
     with use_precision("bfloat16"):
         assert jax.jit(jax.value_and_grad(joint, has_aux=True))(together.params)[0][0] == pytest.approx(
-            loss, rel=0.05
+            float(loss), rel=0.05
         )
 
 

@@ -19,7 +19,8 @@ _COURTESIES = (
     r"(?:good|best of) luck|happy (?:shooting|snapping)|have a (?:great|nice|good) (?:day|week|time)",
     r"keep (?:shooting|it up|up the)|(?:i )?hope (?:this|that|it|my \w+) (?:helps|(?:is|are) helpful)",
 )
-_COURTESY = re.compile(rf"\W*(?:{'|'.join(_COURTESIES)})", re.IGNORECASE)
+_COURTESY = re.compile(rf"^\W*(?:{'|'.join(_COURTESIES)})[^.!?]*[.!?]*\s*", re.IGNORECASE)
+"""It ends at the first stop, as the splitter takes the end of "ask me." for an abbreviation."""
 _SIGNED = re.compile(r"\b(?:(?:[Bb]est |[Kk]ind )?Regards|(?i:cheers))\W*(?:[A-Z]\w* ?){0,2}\W*$")
 
 
@@ -36,4 +37,4 @@ def critical_sentences(comment: str, language: str, names: Collection[str] = ())
         _SIGNED.sub("", " ".join(sentence.split())).rstrip(" ,-")
         for sentence in sentences_in(comment, language)
     )
-    return [each for each in sentences if any(map(str.isalnum, each)) and not _COURTESY.match(each)]
+    return [rest for each in sentences if any(map(str.isalnum, rest := _COURTESY.sub("", each)))]

@@ -25,8 +25,10 @@ _LABELS = (
     *("sentiment", "polarity", "rating", "stars"),
 )
 _USUAL = frozenset(map(column_key, (*_TITLES, *_BODIES, *_LABELS)))
-_ZHANG = re.compile(r'"?-?\d+(?:\.0)?"? *([,;\t|])(?!"?\d+"?(?:\1"?\d+"?)*\s*$)')
-"""A number starts the line, and it is not the header `0,1,2` that pandas gives unnamed columns."""
+_ZHANG = re.compile(r'"?-?\d+(?:\.0)?"? *([,;\t|])')
+"""A class's number starts the line."""
+_PANDAS = re.compile(r"[,;\t|]?0([,;\t|]\d+)+\s*")
+"""The header that pandas gives to unnamed columns."""
 
 
 def read_documents(
@@ -38,6 +40,8 @@ def read_documents(
     by_number = bool(columns.text) and not names
 
     def delimiter_if_data(line: str) -> str | None:
+        if _PANDAS.fullmatch(line):
+            return None
         if match := _ZHANG.match(line):
             return match[1]
         is_header = _USUAL & {column_key(cell) for cell in re.split(r'[,;\t|"]', line[:1000])}

@@ -74,9 +74,11 @@ def test_every_record_of_the_real_file_is_read(real_data, tmp_path):
     splits = read_critiques(real_data / "pccd", config, images=tmp_path).splits
     images = [image for own in splits.values() for image in own]
     assert len(images) == len(records) == 1271
-    for field in ("scores", "aspects"):
-        unreviewed = [sum(aspect not in getattr(image, field) for image in images) for aspect in PCCD_ASPECTS]
-        assert unreviewed == [6, 18, 6, 157, 168, 62, 60]
+    unscored, silent = (
+        [sum(aspect not in getattr(image, field) for image in images) for aspect in PCCD_ASPECTS]
+        for field in ("scores", "aspects")
+    )
+    assert unscored == silent == [6, 18, 6, 157, 168, 62, 60]
 
 
 def test_a_generated_sentence_is_true_of_its_own_state_alone():

@@ -108,9 +108,9 @@ def test_classes_keep_their_commonest_spelling_and_one_or_too_many_are_refused(l
 
 
 def test_sentences_and_words():
-    sentences = split_text("Dr. Who isn’t bad\x85 at 3.5!<br /><br />it was 好看", "en", "")
+    sentences = split_text("Dr. Lee isn’t bad\x85 at 3.5!<br /><br />it was 好看", "en", "")
     assert [list(map(normalised, words)) for words in sentences] == [
-        ["dr", ".", "who", "isn't", "bad", "at", "3", ".", "5", "!"],
+        ["dr", ".", "lee", "isn't", "bad", "at", "3", ".", "5", "!"],
         ["it", "was", "好", "看"],
     ]
     assert list(map(len, split_text("word " * 130, "en", ""))) == [44, 44, 42]
