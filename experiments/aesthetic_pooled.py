@@ -12,11 +12,12 @@ from jaxcap.models import ShowAndTell
 def experiment() -> Config:
     model = ShowAndTell(width=256, embedding_width=256, region_width=256, dropout=0.3)
     config = Config(model=model, objective=Critique(method="pooled"))
-    return config.replace({"encoder": "resnet18", "train": {"epochs": 6, "decay": 0.75, "max_length": 50}})
+    train = {"epochs": 5, "learning_rate": 2e-3, "decay": 0.85, "max_length": 50}
+    return config.replace({"encoder": "resnet18", "train": train})
 
 
 GENERATED = {
     "model": {"width": 64, "embedding_width": 32, "region_width": 64, "dropout": 0.1},
-    "objective": {"scorer_width": 64},
+    "objective": {"scorer_epochs": 8, "scorer_width": 64},
     "train": {"epochs": 6, "learning_rate": 5e-3, "decay": 0.9, "warmup_steps": 20, "validate_every": 120},
 }

@@ -263,6 +263,7 @@ class Critique:
     )
     lowest_score: float = setting(1.0, "the least that an aspect's score can be")
     highest_score: float = setting(10.0, "and the most")
+    scorer_epochs: int = setting(15, "for the scores' predictor, in place of --train.epochs", least=1)
     scorer_width: int = setting(256, "hidden units of the scores' predictor", least=1)
     fusion_width: int = setting(768, "recurrent units of the decoder that fuses", least=1)
     label_smoothing: float = setting(0.0, "share of each target spread over all words", least=0, below=1)

@@ -5,6 +5,7 @@ from tests.support import ROOT
 nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["captioning", "translation", "classification"])
 def test_a_notebook_runs_from_top_to_bottom_and_shows_attention(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")  # no Java

@@ -37,7 +37,7 @@ EXPORTED = (*_FIXED, RESULTS, saved_config.FILE, progress.WEIGHTS)
 PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
 """The flags that hold paths. On a resume their contents are compared instead, as the encoder's are."""
 _MAY_CHANGE = frozenset({
-    "train.steps", "train.epochs", "train.patience", "pretrain.epochs",
+    "train.steps", "train.epochs", "train.patience", "pretrain.epochs", "objective.scorer_epochs",
     "train.log_every", "train.checkpoint_every", "profile", "name", "workdir", "encoder", *PLACES,
 })  # fmt: skip
 

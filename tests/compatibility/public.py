@@ -35,7 +35,9 @@ def members(name, thing):
         for key, member in (
             vars(thing).items() if ".models." not in name and thing is not jaxcap.Config else ()
         ):
-            if key == "__call__" or not (key.startswith("_") or key in ("name", "parent", "scope")):
+            if key == "__call__" or not (
+                key.startswith("_") or key in ("name", "parent", "scope", "check", "setup")
+            ):
                 yield from members(f"{name}.{key}", member)
 
 

@@ -104,7 +104,7 @@ def test_predict_gives_each_aspect_and_evaluate_the_same_correlation(run, critiq
 def test_init_from_gives_every_aspect_the_captioners_weights_and_more_words(trained, critiques, tmp_path):
     changes = {name: None for name in SMALL if name.startswith("model.")}
     changes |= {"exp": "aesthetic_oriented", "init_from": trained, "train.steps": 1, "train.learning_rate": 0}
-    assert "gains 7 words" in jaxcap(*flags(critiques, tmp_path, changes)).err
+    assert "gains 6 words" in jaxcap(*flags(critiques, tmp_path, changes)).err
     before, after = api.load(trained), api.load(tmp_path)
     assert before._writer.vocabulary.word_ids().items() < after._writer.vocabulary.word_ids().items()
     for old, new in zip(*map(jax.tree.leaves, (before._weights, after._weights["captioners"])), strict=True):

@@ -88,12 +88,15 @@ def test_evaluate_scores_a_new_table_whole_and_counts_an_unseen_class_as_wrong(r
     ]  # fmt: skip
 
 
-def test_a_resume_is_exact_and_four_devices_give_the_same_loss(run, tmp_path):
-    several = start(*flags(tmp_path / "four", 50), devices=4)
+def test_a_resume_is_exact(run, tmp_path):
     jaxcap(*flags(tmp_path / "run", 100))
     jaxcap(*flags(tmp_path / "run"))
     assert_same_run(run, tmp_path / "run")
-    finish(several)
+
+
+@pytest.mark.slow
+def test_four_devices_give_one_devices_loss(run, tmp_path):
+    finish(start(*flags(tmp_path / "four", 50), devices=4))
     assert log_rows(tmp_path / "four")[0]["loss"] == pytest.approx(log_rows(run)[0]["loss"], rel=1e-3)
 
 

@@ -35,19 +35,22 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
     assert len(hits) > 500 and sum(hits) / len(hits) > 0.8
 
 
-WITH_OWN_TESTS = (
-    "show_attend_tell",
-    "han",
-    *(n for n in built_in_experiments() if n.startswith(("aes", "unsup"))),
-)
+STAGES = {
+    **{name: {"cross_entropy", "scst"} for name in ("scst", "best_captioner")},
+    **{f"unsupervised_{name}": {"back_translation"} for name in ("artetxe", "lample")},
+    **{f"aesthetic_{name}": {"scorer", "captioners"} for name in ("pooled", "oriented")},
+    "aesthetic_fusion": {"scorer", "captioners", "fusion"},
+    "mixer": {"cross_entropy", "mixer"},
+    "neuraltalk_alignment": {"ranking"},
+}
 
 
-@pytest.mark.parametrize("name", sorted(built_in_experiments().keys() - {*WITH_OWN_TESTS}))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", built_in_experiments())
 def test_every_experiment_runs_on_generated_data(name, tmp_path):
     jaxcap(f"--exp={name}", "--train.steps=2", "--precision=auto", f"--workdir={tmp_path}")
     stages = {row["stage"] for row in log_rows(tmp_path)}
-    expected = {"cross_entropy", *{name.replace("best_captioner", "scst")} & {"scst", "mixer"}}
-    assert stages == ({"ranking"} if name == "neuraltalk_alignment" else expected)
+    assert stages == STAGES.get(name, {"cross_entropy"})
     assert all(math.isfinite(row.get("loss", 0)) for row in log_rows(tmp_path))
     assert read_json(tmp_path / "results.json").keys() == {"val", "test"}
 

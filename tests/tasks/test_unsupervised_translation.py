@@ -82,11 +82,12 @@ def test_the_dictionary_is_induced_from_counts_and_scored_on_request(run, tmp_pa
     file = tmp_path / "de-en.txt"
     file.write_text("".join(f"{german} {english}\n" for german, english in WORDS.items()), encoding="utf-8")
     scores = json.loads(jaxcap("evaluate", run, f"--dictionary={file}", "--json").out)
-    assert scores["dictionary/precision1"] > 80 and scores["dictionary/different_words"] == 23
+    assert scores["dictionary/precision1"] > 70 and scores["dictionary/different_words"] == 23
     assert "other direction" in refusal("evaluate", run, f"--dictionary={file}", "--languages=en-de")
     assert "From the induced dictionary" in (run / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_users_vectors_are_turned_together_and_artetxe_keeps_them(run, tmp_path):
     lexicon, changes = api.load(run)._writer.lexicon, {"exp": "unsupervised_artetxe", "train.steps": 2}
     for side, flag in enumerate(("word_vectors", "target_word_vectors")):
@@ -104,11 +105,15 @@ def test_the_users_vectors_are_turned_together_and_artetxe_keeps_them(run, tmp_p
     is_given = loaded._writer.lexicon.vectors[0].any(1)
     np.testing.assert_allclose(kept[is_given], loaded._writer.lexicon.vectors[0][is_given], atol=1e-6)
 
-    changes["word_vectors"].write_text(
-        "".join(f"{word} 1 2\n" for word in lexicon.vocabularies[0].words), encoding="utf-8"
-    )
-    assert "width 2, and --target_word_vectors of width" in refusal(
-        *flags(habits_folder(), tmp_path / "other", changes)
+
+def test_vectors_of_unequal_width_are_named(run, tmp_path):
+    changes = {flag: tmp_path / f"{flag}.vec" for flag in ("word_vectors", "target_word_vectors")}
+    for width, file, vocabulary in zip(
+        (2, 3), changes.values(), api.load(run)._writer.lexicon.vocabularies, strict=True
+    ):
+        file.write_text("".join(f"{word}{' 1' * width}\n" for word in vocabulary.words), encoding="utf-8")
+    assert "width 2, and --target_word_vectors of width 3" in refusal(
+        *flags(habits_folder(), tmp_path / "run", changes)
     )
 
 

@@ -56,7 +56,11 @@ def build_stages(
     stages, sentences = [], SentenceBatches(data, critic, config)
     for part in critic.parts:
         batches = ScoreBatches(data, critic, config) if part == SCORER else sentences
-        settings = dataclasses.replace(config.train, metric="spearman") if part == SCORER else config.train  # type: ignore[arg-type]
+        settings = (
+            dataclasses.replace(config.train, metric="spearman", epochs=critic.settings.scorer_epochs)
+            if part == SCORER
+            else config.train
+        )  # type: ignore[arg-type]
         learner = Learner(
             functools.partial(loss, part), settings, batches.steps_per_epoch, config.seed, only=part
         )
