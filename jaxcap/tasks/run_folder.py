@@ -95,6 +95,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
+        self._refuse_export()
         is_new = not self.path.exists()
         lock = filelock.FileLock(self.path / _LOCK, timeout=0)
         with writing(self.path):
@@ -108,6 +109,7 @@ class RunFolder:
         try:
             if self._mirror:
                 self._mirror.pull(exact=True)
+                self._refuse_export()
             self._check_ours()
             for leftover in self.path.glob(f"{PARTIAL}*"):
                 remove(leftover)
@@ -117,11 +119,13 @@ class RunFolder:
             if is_new and all(path.name == _LOCK for path in self.path.glob("*")):
                 remove(self.path)
 
-    def _check_ours(self) -> None:
+    def _refuse_export(self) -> None:
         if (self.path / progress.WEIGHTS).exists() and not (self.path / progress.FILE).exists():
             raise JaxcapError(
                 f"--workdir={self.place} holds a model. Choose another; --init_from starts from an export."
             )
+
+    def _check_ours(self) -> None:
         taken = [name for name in (saved_config.FILE, *_CONTENTS) if (self.path / name).exists()]
         if taken:
             try:
