@@ -39,6 +39,8 @@ class Table:
     rows: list[Row]
     has_header: bool = True
     """Without one, the columns are named 1, 2 and so on."""
+    header: tuple[str, ...] = ()
+    """Its cells, with the empty ones that `columns` leaves out."""
 
     def find_column(self, names: Collection[str], cure: str) -> str | None:
         """The one column that has any of these names, whatever its letter case and spacing."""
@@ -121,19 +123,24 @@ def read_table(
     *,
     encoding: str | None = None,
     likely_columns: Collection[str] = (),
-    headerless: Callable[[str], str | None] = lambda line: None,
+    headerless: Callable[[list[str]], tuple[int, str] | None] = lambda head: None,
 ) -> Table:
     """`likely_columns`, the names that the caller will ask for, tell the header from a title above it.
 
-    `headerless` looks at the first line, and gives its delimiter if that line is already data.
+    `headerless` looks at the first lines that are not empty. If they hold no header, it gives the index
+    of the first that is data, and the delimiter.
     """
     lines = list(read_lines(path, encoding))
     if not any(line.strip() for line in lines):
         raise JaxcapError(f"{path} is empty.")
     if content_suffix(path) in JSONL_SUFFIXES:
         return _read_jsonl(path, lines)
-    bare = headerless(next((line for line in lines if line.strip(_BLANK)), ""))
-    start, delimiter = (0, bare) if bare else find_start(path, lines, likely_columns)
+    filled, stated = _head(lines)
+    if bare := filled and headerless([lines[index] for index in filled]):
+        start, delimiter = filled[bare[0]], stated or bare[1]
+        _warn_above(path, filled, start, "first row")
+    else:
+        start, delimiter = find_start(path, lines, likely_columns)
     rows = [(line, cells) for line, cells in _split_rows(path, lines, start, delimiter) if any(cells)]
     if not rows:
         raise JaxcapError(f"{path} is empty.")
@@ -141,7 +148,10 @@ def read_table(
         width = statistics.mode(len(cells) for _, cells in rows)
         numbered = _name_cells(path, [str(number + 1) for number in range(width)], rows, delimiter)
         return Table(path, numbered.columns, numbered.rows, has_header=False)
-    return _name_cells(path, rows[0][1], rows[1:], delimiter)
+    (_, header), *rows = rows
+    if len(header) == 1 and (repeats := [line for line, cells in rows if cells == header]):
+        logger.warning("%s: skipped line %s, as a repeat of the header.", path, name_some(repeats))
+    return _name_cells(path, header, [row for row in rows if row[1] != header], delimiter)
 
 
 def _read_jsonl(path: Path, lines: list[str]) -> Table:
@@ -171,25 +181,38 @@ def find_start(
 
     Fewer than `least` of them count for nothing.
     """
-    # The limit belongs to the process, and its default is shorter than a long document.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
-    delimiters = _DELIMITERS
-    if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
-        delimiters, filled = stated[1], filled[1:]
+    filled, stated = _head(lines)
     likely = {column_key(name) for name in likely_columns}
 
     def fit(choice: tuple[int, str]) -> tuple[int, int, int]:
         index, delimiter = choice
-        cells = next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))
+        cells = cells_in(lines[index], delimiter)
         found = len(likely & {column_key(cell[:200]) for cell in cells})
         return found * (found >= least), -index, len(cells)
 
-    choices = [(index, delimiter) for index in filled[:HEADER_WITHIN_LINES] for delimiter in delimiters]
+    choices = [(index, delimiter) for index in filled for delimiter in stated or _DELIMITERS]
     start, delimiter = max(choices, key=fit, default=(len(lines), ","))
-    if above := [index + 1 for index in filled[:HEADER_WITHIN_LINES] if index < start]:
-        logger.warning("%s: skipped the lines above the header: %s.", path, name_some(above))
+    _warn_above(path, filled, start, "header")
     return start, delimiter
+
+
+def _head(lines: list[str]) -> tuple[list[int], str | None]:
+    """The indices of the lines at which a table may start, and the delimiter that a `sep=` line states."""
+    # The limit belongs to the process, and its default is shorter than a long document.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+    filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
+    if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
+        return filled[1 : HEADER_WITHIN_LINES + 1], stated[1]
+    return filled[:HEADER_WITHIN_LINES], None
+
+
+def _warn_above(path: Path, filled: list[int], start: int, what: str) -> None:
+    if above := [index + 1 for index in filled if index < start]:
+        logger.warning("%s: skipped the lines above the %s: %s.", path, what, name_some(above))
+
+
+def cells_in(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 def _split_rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -243,9 +266,6 @@ def _name_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]]
     return Table(
         path,
         tuple(column for column in header if column),
-        [
-            Row(line, dict(zip(header[:named], cells + padding, strict=False)))
-            for line, cells in rows
-            if cells != header
-        ],
+        [Row(line, dict(zip(header[:named], cells + padding, strict=False))) for line, cells in rows],
+        header=tuple(header),
     )

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxcap.data.monolingual.dictionary import read_dictionary
 from jaxcap.data.tables import MAX_LINE_LENGTH, read_table
 from jaxcap.errors import JaxcapError
 
@@ -127,3 +128,12 @@ def test_a_long_cell_is_read_up_to_the_limit(read):
     assert cells(read("image,caption\na," + "x" * 200_000)) == [["a", "x" * 200_000]]
     with pytest.raises(JaxcapError, match="line 2: over the limit"):
         read("image,caption\na," + "x" * MAX_LINE_LENGTH)
+
+
+@pytest.mark.parametrize("text", ["\n", "hund, dog\n", "hund dog;\n", "hund\tdog, hound\n"])
+def test_a_dictionary_that_would_match_no_word_is_refused(tmp_path, text):
+    (tmp_path / "words.txt").write_text(text)
+    with pytest.raises(JaxcapError, match=r"is empty|punctuation after a word"):
+        read_dictionary(tmp_path / "words.txt")
+    (tmp_path / "words.txt").write_text("ja yes\nnein no\nund and,\n")
+    assert read_dictionary(tmp_path / "words.txt")["und"] == {"and,"}

@@ -22,7 +22,7 @@ Range = tuple[float, float]
 
 def aspect_named(text: str) -> str:
     """One spelling for `Color & Lighting` and `colour_lighting`."""
-    name = re.sub(r"[\s_/&,-]+", "_", fold(text)).strip("_")
+    name = re.sub(r"[\s_/&,-]+", "_", fold(text)).strip("_.:")
     return _SPELLINGS.get(name, name)
 
 

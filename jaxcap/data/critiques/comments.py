@@ -21,12 +21,12 @@ _COURTESIES = (
 )
 _COURTESY = re.compile(rf"^\W*(?:{'|'.join(_COURTESIES)})[^.!?]*[.!?]*\s*", re.IGNORECASE)
 """It ends at the first stop, as the splitter takes the end of "ask me." for an abbreviation."""
-_SIGNED = re.compile(r"\b(?:(?:[Bb]est |[Kk]ind )?Regards|(?i:cheers))\W*(?:[A-Z]\w* ?){0,2}\W*$")
+_SIGNED = re.compile(r"\b(?:(?:[Bb]est |[Kk]ind )?Regards|(?i:cheers))\W*+(?:[A-Z]\w*+ ?){0,2}\W*+$")
 
 
 def critical_sentences(comment: str, language: str, names: Collection[str] = ()) -> list[str]:
     """Without English greetings, thanks and sign-offs, and without `names` that open or close the comment."""
-    comment = _LOST_BREAK.sub(" ", comment)
+    comment = _LOST_BREAK.sub(" ", comment.replace("\xa0", " ").replace("\r\n", "\n"))
     greeting = _GREETING.match(comment)
     comment = comment[greeting.end() :] if greeting else comment
     name = "|".join(map(re.escape, names))

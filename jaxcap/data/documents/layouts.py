@@ -10,7 +10,7 @@ from jaxcap.data.documents.table import read_documents
 from jaxcap.data.images import list_files
 from jaxcap.data.parallel.layouts import split_in
 from jaxcap.data.splits import SPLITS, assign_splits, split_named
-from jaxcap.data.tables import TABLE_SUFFIXES, content_suffix, read_lines, refuse_workbook
+from jaxcap.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, content_suffix, read_lines, refuse_workbook
 from jaxcap.errors import JaxcapError, name_some
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,11 @@ def _in_folder(folder: Path, columns: Columns, encoding: str | None) -> list[Doc
     by_split = {part: split for part in tables if (split := split_in(part.name.partition(".")[0]))}
     by_split = by_split or {part: split for part in folders if (split := split_named(part.name))}
     if by_split and not (len(tables) == 1 == len(by_split) and tables[0] in by_split):
-        _warn_unused(folder, [entry for entry in tables + folders if entry not in by_split])
+        workbooks = [entry for entry in entries if entry.suffix.lower() in WORKBOOK_SUFFIXES]
+        _warn_unused(folder, [entry for entry in tables + workbooks + folders if entry not in by_split])
+        for split in SPLITS:
+            if len(parts := [part.name for part in by_split if by_split[part] == split]) > 1:
+                log.warning(f"{folder}: {name_some(parts)} are all read as {split}. Remove any copy.")
         return [
             document._replace(split=split)
             for part, split in by_split.items()

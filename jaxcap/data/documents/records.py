@@ -12,7 +12,7 @@ from jaxcap.errors import JaxcapError, name_some
 log = logging.getLogger(__name__)
 
 MOST_CLASSES = 10_000
-_PERHAPS_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-")
+_PERHAPS_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "#div/0!", "#ref!", "#value!")
 
 
 class Document(NamedTuple):
@@ -26,7 +26,7 @@ class Document(NamedTuple):
 
 def label_key(label: str) -> str:
     """What `Sport` and `sport` have in common, and `3` and the `3.0` of a table with empty cells."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", " ".join(fold(label).split()))
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(fold(label).split()))
 
 
 def classes_of(documents: Sequence[Document]) -> list[str]:

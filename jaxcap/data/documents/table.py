@@ -10,7 +10,7 @@ from typing import Any
 from jaxcap.config import Columns
 from jaxcap.data.documents.records import Document
 from jaxcap.data.splits import split_named
-from jaxcap.data.tables import Table, column_key, read_table
+from jaxcap.data.tables import QUOTED, Table, cells_in, column_key, read_table
 from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,8 @@ _LABELS = (
     *("sentiment", "polarity", "rating", "stars"),
 )
 _USUAL = frozenset(map(column_key, (*_TITLES, *_BODIES, *_LABELS)))
-_ZHANG = re.compile(r'"?-?\d+(?:\.0)?"? *([,;\t|])')
+_NUMBER = r"[-+]?\d+(?:[.,]\d\d?)?"
+_ZHANG = re.compile(r' *"?[-+]?\d+(?:\.\d\d?|,\d\d?(?=[";\t|]))?"? *([,;\t|])')
 """A class's number starts the line."""
 _PANDAS = re.compile(r"[,;\t|]?0([,;\t|]\d+)+\s*")
 """The header that pandas gives to unnamed columns."""
@@ -39,17 +40,15 @@ def read_documents(
     names = [name.strip() for name in chosen if name and not name.replace(",", "").strip().isdecimal()]
     by_number = bool(columns.text) and not names
 
-    def delimiter_if_data(line: str) -> str | None:
-        if _PANDAS.fullmatch(line):
-            return None
-        if match := _ZHANG.match(line):
-            return match[1]
-        is_header = _USUAL & {column_key(cell) for cell in re.split(r'[,;\t|"]', line[:1000])}
-        return None if is_header or not by_number else "\t" if "\t" in line else ","
-
+    known = _USUAL | set(map(column_key, names))
     table = read_table(
-        file, encoding=encoding, likely_columns=(*names, *_USUAL), headerless=delimiter_if_data
+        file,
+        encoding=encoding,
+        likely_columns=known,
+        headerless=lambda head: _start_of_data(head, known, by_number),
     )
+    if by_number and table.header and len(known & set(map(column_key, table.header))) == 1:
+        log.warning(f"{file}: read as the header, not as a document: {', '.join(table.columns):.80}.")
     label = None
     if labelled:
         label = _column(
@@ -78,6 +77,37 @@ def read_documents(
     return documents
 
 
+def _start_of_data(head: list[str], known: frozenset[str], by_number: bool) -> tuple[int, str] | None:
+    """Which of a table's first lines is its first row, and its delimiter. None if it has a header."""
+
+    def names_in(line: str, delimiter: str) -> set[str]:
+        return {column_key(cell[:200]) for cell in cells_in(line, delimiter)} & known
+
+    numbered = [_ZHANG.match(line) for line in head]
+    for line, match in zip(head, numbered, strict=True):
+        found = max((names_in(line, delimiter) for delimiter in ",;\t|"), key=len)
+        if len(found) > 1 and not (match and found <= set(map(column_key, _TITLES + _BODIES))):
+            return None
+    delimiter = numbered[0][1] if numbered[0] else _commonest_delimiter(head)
+    # A title fills one cell.
+    first = next((i for i, line in enumerate(head) if sum(map(bool, cells_in(line, delimiter))) > 1), 0)
+    if _PANDAS.fullmatch(head[first]) or any(
+        names_in(head[index], delimiter) for index in range(first + 1) if not numbered[index]
+    ):
+        return None
+    if numbered[0] or (numbered[first] and 2 * sum(map(bool, numbered)) > len(head)):
+        return next((index, match[1]) for index, match in enumerate(numbered) if match)
+    return (0, delimiter) if by_number else None
+
+
+def _commonest_delimiter(head: list[str]) -> str:
+    """Text is full of commas, so any other that as many lines have comes first."""
+    lines = re.sub(QUOTED, "", "".join(head)).rstrip("\n").split("\n")
+    counts = {each: sum(each in line for line in lines) for each in "\t;|,"}
+    best = max(counts, key=counts.__getitem__)
+    return "\t" if "\t" in head[0] else best if 2 * counts[best] > len(lines) else ","
+
+
 def _text_columns(table: Table, chosen: str | None, label: str | None) -> list[str]:
     if chosen:
         is_one = column_key(chosen) in map(column_key, table.columns)
@@ -85,7 +115,14 @@ def _text_columns(table: Table, chosen: str | None, label: str | None) -> list[s
         if found := list(dict.fromkeys(_column(table, "--columns.text", name) for name in names)):
             return found
     if not table.has_header:
-        return [name for name in table.columns if name != (label or "1")]
+        rest = [name for name in table.columns if name != (label or "1")]
+        if not rest or any(_holds_numbers(table, name) for name in rest):
+            raise UnfitFlag(
+                f"{table.path} has no header, and is not a label followed by text: it may hold ids.\n"
+                "Give the columns' numbers, as in --columns.label=2 --columns.text=3.",
+                "--columns.text",
+            )
+        return rest
     others = [name for name in table.columns if name != label]
     titles, bodies = (
         [name for name in others if column_key(name) in map(column_key, usual)]
@@ -96,14 +133,20 @@ def _text_columns(table: Table, chosen: str | None, label: str | None) -> list[s
     return titles + bodies
 
 
+def _holds_numbers(table: Table, column: str) -> bool:
+    filled = [cell for row in table.rows if (cell := row.cells[column])]
+    return bool(filled) and all(re.fullmatch(_NUMBER, cell) for cell in filled)
+
+
 def _column(table: Table, flag: str, chosen: str | None, usual: tuple[str, ...] = ()) -> str:
     if chosen is None:
         found = [name for name in table.columns if column_key(name) in map(column_key, usual)]
         if len(found) != 1:
             raise _unclear(table, flag, "one")
         return found[0]
-    if chosen not in table.columns and chosen.isdecimal() and 0 < int(chosen) <= len(table.columns):
-        chosen = table.columns[int(chosen) - 1]
+    header = table.header or table.columns
+    if chosen not in header and chosen.isdecimal() and 0 < int(chosen) <= len(header):
+        chosen = header[int(chosen) - 1] or chosen
     return table.choose_column(flag, chosen)
 
 
@@ -122,4 +165,4 @@ def _text(where: str, value: Any) -> str:
         raise JaxcapError(f"{where}: expected one text or label, but found {value!r:.60}. Check --columns.*.")
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value)
+    return value.strip().replace("\r\n", "\n") if isinstance(value, str) else json.dumps(value)

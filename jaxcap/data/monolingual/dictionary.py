@@ -1,6 +1,7 @@
 """Scoring word translations against a dictionary in MUSE's format."""
 
 import collections
+import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +9,13 @@ from pathlib import Path
 from jaxcap.data.tables import read_lines, unquote
 from jaxcap.errors import JaxcapError
 
+_LISTED = re.compile(r"\w[,;:|](?:\s|$)")
+"""As in `hund, dog`, whose comma would become part of a word. MUSE has a few such words itself."""
+
 
 def read_dictionary(file: Path) -> dict[str, set[str]]:
     """Each line holds a word and one translation."""
-    known = collections.defaultdict(set)
+    known, is_listed = collections.defaultdict(set), []
     for number, line in enumerate(read_lines(file, only_utf8=True), 1):
         text = unicodedata.normalize("NFC", line).lower().strip()
         words = text.split("\t") if "\t" in text else text.split()
@@ -21,6 +25,14 @@ def read_dictionary(file: Path) -> dict[str, set[str]]:
             )
         if words:
             known[unquote(words[0])].add(unquote(words[1]))
+            is_listed.append(bool(_LISTED.search(text)))
+    if not known:
+        raise JaxcapError(f"{file} is empty.")
+    if 2 * sum(is_listed) > len(is_listed):
+        raise JaxcapError(
+            f"{file}: most lines have punctuation after a word. Give each line two words, "
+            "with only a space or a tab between them."
+        )
     return known
 
 

@@ -1,5 +1,6 @@
 import json
 import random
+import time
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ def read(source, **overrides):
         ("Hello again Name. Thanks for asking. Too dark.Best regards,Name Name", ["Too dark."]),
         ("Hello Jo and thank you for the request. Crop it. Good luck!", ["Crop it."]),
         ("Hi david, great shot", ["great shot"]),
+        ("Hi\xa0Jo, too dark\r\n\r\ncrop it", ["too dark", "crop it"]),
         ("Name, Good", ["Good"]),
         ("High contrast works. Thanks to the sun, f/2.8 is fine in this regard.", None),
         ("Hi-key light suits it. Take care with the horizon.", None),
@@ -54,9 +56,16 @@ def test_pccd_in_both_layouts(name, photograph, tmp_path, logs):
     assert read(tmp_path / name, aspects=["Focus", "subject"])[1][0].about("focus") == ["On focus."]
 
 
+def test_a_long_run_after_a_sign_off_takes_no_time():
+    start = time.process_time()
+    for run in "-A":
+        assert critical_sentences(f"Regards {run * 19_000} and crop it. " * 3 + "Dark.", "en")
+    assert time.process_time() - start < 3
+
+
 def test_a_table_of_ones_own(tmp_path):
     (tmp_path / "a.jpg").touch()
-    (tmp_path / "notes.csv").write_text(TABLE + "a.jpg,focus,,6\n")
+    (tmp_path / "notes.csv").write_text(TABLE + "a.jpg,focus:,,6\n")
     aspects, (image,) = read(tmp_path)
     assert aspects == ("color_lighting", "focus") and image.scores == {"focus": 5, "color_lighting": 7.5}
     assert image.about("focus") == ["Soft.", "Use a tripod."]

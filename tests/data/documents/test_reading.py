@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import random
@@ -11,6 +12,7 @@ from jaxcap.data.documents.lanes import LANE
 from jaxcap.data.documents.layouts import divided, find_documents
 from jaxcap.data.documents.records import Document, classes_of
 from jaxcap.data.documents.sentences import normalised, split_text
+from jaxcap.data.documents.table import read_documents
 from jaxcap.errors import JaxcapError
 from jaxcap.metrics.classification import ClassScores
 
@@ -21,6 +23,11 @@ FORMS = {
     "c.tsv": "text\tLABEL\ttitle\nIt rose, fast.\t1\tUp\nIt fell.\t2\tDown\n",
     "zhang.csv": '"1","Up","It rose, fast."\n"2","Down","It fell."\n',
     "yelp.csv": '"1","Up\\n\\nIt rose, fast."\n"2","Down\\n\\nIt fell."\n',
+    "titled.csv": 'News,,\n\n1,Up,"It rose, fast."\n2,Down,It fell.\n',
+    "stated.csv": "sep=;\n1;Up;It rose, fast.\n2;Down;It fell.\n",
+    "year.csv": '2024, week 3\ntitle,text,label\nUp,"It rose, fast.",1\nDown,It fell.,2\n',
+    "numbered.csv": '0,title,text,label\n7,Up,"It rose, fast.",1\n8,Down,It fell.,2\n',
+    "crlf.jsonl": "\n".join(json.dumps({"text": t.replace("\n", "\r\n"), "label": n}) for t, n in EXPECTED),
     "d.jsonl": "\n".join(json.dumps({"text": text, "label": int(label)}) for text, label in EXPECTED),
 }
 
@@ -56,6 +63,61 @@ def test_columns_are_chosen_by_name_or_number_and_never_guessed(tmp_path):
         read(bare)
     assert read(bare, text="2", label="1") == [("See you, soon", "ham"), ("Win now", "spam")]
     assert read(table(tmp_path, "0,1\nFine.,a\n"), text="0", label="1") == [("Fine.", "a")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'ham,"Call, text, or write"\nspam,Win; now\n',
+        'ham;Call, text, or write\nspam;"Win; now"\n',
+        "ham|Call, text, or write\nspam|Win; now\n",
+        "ham\tCall, text, or write\nspam\tWin; now\n",
+        'Messages\nlabel,text\nham,"Call, text, or write"\nspam,Win; now\n',
+    ],
+)
+def test_columns_by_number_with_any_delimiter_and_no_row_lost(text, tmp_path):
+    expected = [("Call, text, or write", "ham"), ("Win; now", "spam")]
+    assert read(table(tmp_path, text), label="1", text="2") == expected
+
+
+def test_numbers_count_unnamed_columns_and_a_doubtful_header_is_named(tmp_path, logs):
+    assert read(table(tmp_path, ",text,label,by\n0,Fine.,a,Jo\n"), text="2", label="3") == [("Fine.", "a")]
+    assert "header" not in logs.text
+    read(table(tmp_path, "review,Fine.\nnews,It fell.\n"), label="1", text="2")
+    assert "read as the header, not as a document: review, Fine." in logs.text
+
+
+def test_a_decimal_comma_in_the_first_label_is_no_delimiter(tmp_path):
+    assert read(table(tmp_path, "1,0;Fine\n4,5;Good\n")) == [("Fine", "1,0"), ("Good", "4,5")]
+
+
+def test_ids_and_labels_do_not_become_text(tmp_path):
+    file = table(tmp_path, "17,0,Fine.\n18,1,Poor.\n")
+    for label, labelled in ((None, True), ("2", True), (None, False)):
+        with pytest.raises(JaxcapError, match="may hold ids"):
+            read_documents(file, Columns(label=label), None, labelled=labelled)
+    assert read(file, label="2", text="3") == [("Fine.", "0"), ("Poor.", "1")]
+
+
+def test_rows_that_look_like_a_header_and_empty_ones_keep_their_place(tmp_path, logs):
+    def texts(text):
+        return [each.text for each in read_documents(table(tmp_path, text), Columns(), None, labelled=False)]
+
+    assert texts("1,\n1,2\n2,Fine.\n") == ["", "2", "Fine."]
+    assert texts("3,Title,Text\n") == ["Title\n\nText"]
+    assert texts("text\nFine.\ntext\n") == ["Fine."] and "skipped line 3, as a repeat" in logs.text
+
+
+def test_a_long_document_without_a_header(tmp_path):
+    csv.field_size_limit(131_072)  # As in a new process.
+    assert read(table(tmp_path, "1," + "x" * 200_000)) == [("x" * 200_000, "1")]
+
+
+def test_a_copy_of_a_table_and_an_unread_workbook_are_named(tmp_path, logs):
+    for name in ("train.csv", "train - Copy.csv", "test.xlsx"):
+        table(tmp_path, FORMS["a.csv"], name)
+    read(tmp_path)
+    assert "are all read as train" in logs.text and "not reading test.xlsx" in logs.text
 
 
 def test_empty_texts_and_missing_labels_are_named(tmp_path, logs):
@@ -101,6 +163,9 @@ def test_classes_keep_their_commonest_spelling_and_one_or_too_many_are_refused(l
         classes("Sport", "sport", "Sport", "art", "art") == ["art", "Sport"] and "Sport = sport" in logs.text
     )
     assert classes("10", "10", "2", "2.0", "2") == ["2", "10"]
+    assert classes("1", "1,0", "1.00", "2") == ["1", "2"]
+    classes("1", "#DIV/0!")
+    assert "#DIV/0! counts as a class" in logs.text
     with pytest.raises(JaxcapError, match="one class, 'a'"):
         classes("a", "A", "a")
     with pytest.raises(JaxcapError, match="30 classes"):
