@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxcap import models
     from jaxcap.config import BackTranslation, Config, Critique, CrossEntropy, Mixer, Ranking, SelfCritical
+    from jaxcap.data.scenes import unseen_scene
     from jaxcap.errors import JaxcapError
     from jaxcap.metrics.coco_files import score
     from jaxcap.nn.attention import Attention, Memory, masked_mean
@@ -28,10 +29,12 @@ __all__ = [
     "JaxcapError", "LSTMState", "Linear", "Memory", "Mixer", "Prediction", "Ranking", "Readout", "Recurrent",
     "Run", "SelfCritical",
     "experiment", "gru", "load", "lstm", "masked_mean", "maxout_lstm", "models", "score", "setting", "train",
+    "unseen_scene",
 ]  # fmt: skip
 
 _HOMES = {
     "config": ("BackTranslation", "Config", "Critique", "CrossEntropy", "Mixer", "Ranking", "SelfCritical"),
+    "data.scenes": ("unseen_scene",),
     "errors": ("JaxcapError",),
     "metrics.coco_files": ("score",),
     "nn.attention": ("Attention", "Memory", "masked_mean"),

@@ -393,6 +393,8 @@ class Config:
             )
         if self.task in ("unsupervised_translation", "classification") and self.vocabulary.kind != "word":
             raise JaxcapError(f"{self.name} reads whole words. Leave out --vocabulary.kind.")
+        if self.task == "aesthetics" and hasattr(self.model, "decodes_hard"):
+            raise JaxcapError("A critic cannot have hard attention. Start it from another captioner.")
         if self.word_vectors and (self.init_from or self.vocabulary.kind != "word"):
             raise JaxcapError(
                 "--word_vectors starts a new model of whole words: no --init_from, no subwords."

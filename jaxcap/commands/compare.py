@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> int:
             continue
         scored = read_json(folder / run_folder.RESULTS)
         results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
-        data.add(read_json(folder / run_folder.RECORD)["digests"]["data"])
+        data.add((read_json(folder / run_folder.RECORD)["digests"]["data"], saved["split_seed"]))
         languages.add(saved.get("language"))
         decodings.add(frozenset((vars(Decoding()) | saved.get("decode", {})).items()))
     if not any(results.values()):

@@ -29,7 +29,7 @@ def start(trained: Any, partners: list[Any], parsed: Namespace, given: dict[str,
         elif " " in name and not is_remote(name) and not os.path.exists(name):  # noqa: PTH110 (too long for Path)
             raise JaxcapError(f"There is no file {name!r:.60}. To classify a text, pipe it to: predict RUN -")
         else:
-            inputs += inputs_at(name, config, columns_given="columns.text" in given)
+            inputs += inputs_at(name, config, given)
 
     def as_text(prediction: Prediction, number: int) -> str | None:
         """A line for each line or row, even if it failed, so that the two can be put side by side."""

@@ -64,7 +64,11 @@ class _TextFile(OutputFile):
     def may_replace(self) -> bool:
         """A text does not show who wrote it, so inputs, their references and the data are told by name."""
         path = self.path.resolve()
-        return path not in self._kept and path.parent != self._data
+        return path not in self._kept and self._data not in (
+            path.parent,
+            Path(path.parent.name),
+            Path(path.name),
+        )
 
     def write(self) -> None:
         write_bytes(self.path, "".join(f"{_line(each)}\n" for each in self.predictions).encode())

@@ -35,11 +35,11 @@ def tfds_folder(address: str, kind: str, languages: Sequence[str | None] = ()) -
     if KINDS.get(name) != kind:
         fitting = ", ".join(other for other in KINDS if KINDS[other] == kind) or "none"
         raise JaxcapError(f"--data=tfds:{address}: of TFDS's sets, this experiment reads {fitting}.")
-    if kind == "pairs" and address == name:
+    if kind == "pairs" and "/" not in address:
         codes = sorted((code.lower() for code in languages if code), key=lambda code: code == "en")
         if not codes:
             raise JaxcapError(f"--data=tfds:{name} needs a direction, as in --languages=de-en.")
-        address = f"{name}/{'-'.join(codes)}"
+        address = f"{name}/{'-'.join(codes)}{address.removeprefix(name)}"
     prepared = _prepared(name, address)
     stamps = [
         (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(prepared.iterdir())

@@ -3,16 +3,17 @@
 import base64
 import functools
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import jinja2
 from PIL import Image
 
-from jaxcap.metrics.parts import rows_of
+from jaxcap.metrics.parts import score_table
 from jaxcap.report import curves
 from jaxcap.report.shading import Sentence, shaded
+from jaxcap.settings import dotted
 
 Item = TypeVar("Item")
 _EXAMPLES = 8
@@ -69,18 +70,12 @@ def render_report(
         chart.title: _data_address("image/svg+xml", curves.draw_chart(chart, changes))
         for chart in curves.plan_charts(log)
     }
-    rows = dict(row for split, scores in results.items() for row in rows_of(split, scores))
-    cells = [cell for scores in rows.values() for cell in scores.items()]
     return _render(
         "report.html",
         title=title,
         notes=notes,
-        settings=list(_dotted(settings)),
-        results=rows,
-        measures=list(dict.fromkeys(key for key, value in cells if not isinstance(value, str))),
-        signatures=dict.fromkeys(
-            (k.removesuffix("_signature"), text) for k, text in cells if isinstance(text, str)
-        ),
+        settings=dotted(settings).items(),
+        scores=score_table(results),
         bars={each.title: _data_address("image/svg+xml", curves.draw_bars(each)) for each in bars},
         tables=tables,
         charts=charts,
@@ -111,15 +106,6 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.filters.update(label=curves.label, embedded=_embedded, shaded=shaded)
     return environment.get_template(name)
-
-
-def _dotted(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """Nested settings under the names of their flags."""
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _dotted(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
 
 
 def _embedded(picture: Image.Image) -> str:

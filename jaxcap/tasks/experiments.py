@@ -115,7 +115,7 @@ def _refuse_ignored(config: Config, given: Mapping[str, Any]) -> None:
             raise JaxcapError(
                 f"--{name} applies only to a reward objective without --init_from. Leave it out."
             )
-        if name.endswith(".epochs") and given.get("train.steps") and config.train.steps:
+        if name.endswith((".epochs", ".scorer_epochs")) and given.get("train.steps") and config.train.steps:
             raise JaxcapError(f"--{name} and --train.steps both set the length. Give one of them.")
     if "objective.sampling_epochs" in given and not settings.values(config)["objective.scheduled_sampling"]:
         raise JaxcapError("--objective.sampling_epochs needs --objective.scheduled_sampling above 0.")

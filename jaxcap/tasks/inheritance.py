@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from jaxcap import settings
-from jaxcap.config import DATA_FLAGS, Config, Critique, Rewarded
+from jaxcap.config import Config, Critique, Rewarded
 from jaxcap.errors import JaxcapError
 from jaxcap.tasks import saved_config
 from jaxcap.tasks.places import local_run
@@ -50,7 +50,15 @@ def inherit(config: Config, start: Config) -> Config:
         names.append("model")
     has_critiques = config.task != "aesthetics" or start.task == "aesthetics"
     if has_critiques and (config.data is None or _same_place(config.data, start.data)):
-        names += [*DATA_FLAGS, "aspects"]
+        places = [
+            flag
+            for flag in ("images", "features")
+            if config.data is None or "/" in (getattr(start, flag) or "")
+        ]
+        names += ["columns", "encoding", "aspects", *places, *["data"] * (config.data is None)]
+    if start.task == "aesthetics":
+        kept = {name: getattr(start.objective, name) for name in ("lowest_score", "highest_score")}
+        config = settings.override(config, settings.dotted({"objective": kept}))
     return dataclasses.replace(config, **{name: getattr(start, name) for name in names})
 
 
@@ -74,6 +82,6 @@ def _is_objective_only(config: Config) -> bool:
 
 
 def _same_place(ours: str | None, theirs: str | None) -> bool:
-    return bool(ours and theirs) and (
-        ours == theirs or Path(str(ours)).expanduser().resolve() == Path(str(theirs))
-    )
+    """An export keeps only the last part of a path."""
+    place = Path(ours or "").expanduser().resolve()
+    return bool(ours) and theirs in (ours, str(place), place.name)

@@ -4,6 +4,7 @@ import collections
 import csv
 import dataclasses
 import io
+import re
 from pathlib import Path
 
 from jaxcap.errors import JaxcapError
@@ -92,5 +93,10 @@ def _local(flag: str, place: str) -> Path:
 
 
 def _inert(cell: str | float | None) -> str | float | None:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    """A spreadsheet would run text that starts like a formula. A signed number, such as a label, is none."""
+    is_formula = (
+        isinstance(cell, str)
+        and cell.startswith(_FORMULA_STARTS)
+        and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    )
+    return f"'{cell}" if is_formula else cell

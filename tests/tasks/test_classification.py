@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import jaxcap as api
 from jaxcap.data.documents.generated import notes_table
 from jaxcap.data.splits import hashed_split
-from tests.support import assert_same_run, finish, jaxcap, log_rows, read_json, refusal, start
+from tests.support import ROOT, assert_same_run, finish, jaxcap, log_rows, read_json, refusal, start
 
 GOOD = "The room was blue. The pool was wonderful. Our bar was open too."
 MARKUP = (
@@ -135,3 +136,15 @@ def test_mistakes_name_their_cause(arguments, cause, run, tmp_path):
     one = write(tmp_path / "one.csv", [("text", "label"), *((row["text"], "same") for row in notes()[:30])])
     given = [argument.format(one=one, run=run) for argument in arguments]
     assert cause in refusal("--exp=han", *given, f"--workdir={tmp_path / 'run'}")
+
+
+def test_a_runs_groups_still_divide_its_table_when_that_is_named_again(tmp_path):
+    rows = [(row["text"], row["label"], number % 40) for number, row in enumerate(notes()[:200])]
+    table = write(tmp_path / "a.csv", [("text", "label", "hotel"), *rows])
+    config = api.experiment("han", data=table, columns={"group": "hotel"})
+    shutil.copytree(ROOT / "tests/compatibility/format-1/classification-export", tmp_path / "run")
+    saved = read_json(tmp_path / "run/config.json") | {"data": "a.csv", "columns": {"group": "hotel"}}
+    (tmp_path / "run/config.json").write_text(json.dumps(saved))
+    scores = api.load(tmp_path / "run").evaluate("test", data=table)
+    assert scores.confusion.total() == sum(hashed_split(str(hotel), 0) == "test" for *_, hotel in rows) > 0
+    assert api.experiment("han", data=table, init_from=tmp_path / "run").columns == config.columns

@@ -19,7 +19,8 @@ _COURTESIES = (
     r"(?:good|best of) luck|happy (?:shooting|snapping)|have a (?:great|nice|good) (?:day|week|time)",
     r"keep (?:shooting|it up|up the)|(?:i )?hope (?:this|that|it|my \w+) (?:helps|(?:is|are) helpful)",
 )
-_COURTESY = re.compile(rf"^\W*(?:{'|'.join(_COURTESIES)})[^.!?]*[.!?]*\s*", re.IGNORECASE)
+_TURN = r"[^.!?]*\b(?:but|however|although)\b"
+_COURTESY = re.compile(rf"^(?!{_TURN})\W*(?:{'|'.join(_COURTESIES)})[^.!?]*[.!?]*\s*", re.IGNORECASE)
 """It ends at the first stop, as the splitter takes the end of "ask me." for an abbreviation."""
 _SIGNED = re.compile(r"\b(?:(?:[Bb]est |[Kk]ind )?Regards|(?i:cheers))\W*+(?:[A-Z]\w*+ ?){0,2}\W*+$")
 

@@ -11,7 +11,7 @@ from jaxcap.data.images import list_files
 from jaxcap.data.parallel.layouts import split_in
 from jaxcap.data.splits import SPLITS, assign_splits, split_named
 from jaxcap.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, content_suffix, read_lines, refuse_workbook
-from jaxcap.errors import JaxcapError, name_some
+from jaxcap.errors import JaxcapError, UnfitFlag, name_some
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,8 @@ def _in_folder(folder: Path, columns: Columns, encoding: str | None) -> list[Doc
             refuse_workbook(entry)
         raise JaxcapError(f"--data: {folder} holds no table and no folder. {_LAYOUTS}")
     if columns != Columns():
-        raise JaxcapError(f"{folder} has a folder for each class, and no columns. Leave out --columns.*.")
+        flag = next(f"--columns.{name}" for name, value in vars(columns).items() if value)
+        raise UnfitFlag(f"{folder} has a folder for each class, and no columns. Leave out {flag}.", flag)
     classes = [entry for entry in folders if entry.name != _UNLABELLED]
     _warn_unused(folder, [entry for entry in entries if entry not in classes])
     documents = []

@@ -13,9 +13,8 @@ from jaxcap.files import generated_once
 
 log = logging.getLogger(__name__)
 
-_PASSES = 5
-_MOST_WORDS = 100_000_000
-"""Over all passes. A larger corpus gets fewer of them."""
+_PASSES = {1_000_000: 30, 3_000_000: 10, 20_000_000: 5, 50_000_000: 2}
+"""Over a corpus of up to that many words. A larger one gets a single pass."""
 _AT_ONCE = 10_000
 """gensim ignores the rest of a longer text."""
 
@@ -34,7 +33,7 @@ def trained_vectors(documents: Ragged, words: int, width: int) -> Float[np.ndarr
         from gensim.models import Word2Vec
 
         log.info(f"Training word vectors on {len(ids):,} words")
-        passes = min(_PASSES, max(_MOST_WORDS // len(ids), 1))
+        passes = next((count for most, count in _PASSES.items() if len(ids) <= most), 1)
         # With more than one worker the result would differ from run to run.
         model = Word2Vec(
             Texts(), vector_size=width, sg=1, window=10, sample=1e-4, min_count=1, epochs=passes, workers=1

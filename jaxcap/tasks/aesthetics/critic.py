@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from jaxcap.objectives.critiques import drafted
 from jaxcap.tasks.captioning import trained
 from jaxcap.tasks.run_folder import ASPECTS
 from jaxcap.tasks.writing.writer import Writer
+
+log = logging.getLogger(__name__)
 
 FILES = (*trained.FILES, ASPECTS)
 SCORER, CAPTIONERS, FUSION = "scorer", "captioners", "fusion"
@@ -96,4 +99,6 @@ class Critic(Writer):
             new[(slice(None), *map(slice, old.shape[1:]))] = old
             return new
 
+        if isinstance(parent, Critic):
+            log.info("--init_from gives the captioners. The scorer, and any fusion, start afresh")
         return fresh | {CAPTIONERS: jax.tree.map(overlaid, fresh[CAPTIONERS], weights[CAPTIONERS])}

@@ -20,6 +20,7 @@ from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.prediction import Aspect
 from jaxcap.tasks.run import Partners
 from jaxcap.tasks.writing.searching import Member, Sentence
+from jaxcap.training import progress
 from jaxcap.training.devices import Devices
 
 
@@ -65,7 +66,11 @@ class CriticRun(CaptionRun):
 
 
 def open_run(folder: Path, config: Config) -> CriticRun:
-    return CriticRun(folder, config, read_trained(folder, config, FILES, Critic.of))
+    run = CriticRun(folder, config, read_trained(folder, config, FILES, Critic.of))
+    begun = [stage["name"] for stage in progress.read_progress(folder) if stage["latest"]]
+    if begun and (last := run._writer_for(config).parts[-1]) not in begun:
+        raise JaxcapError(f"{folder} has not yet trained its {last}. Its training command resumes it.")
+    return run
 
 
 def read_data(

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float16, Int
 
-from jaxcap import settings
 from jaxcap.config import Config
 from jaxcap.data.captions import CaptionedImage, CaptionSet, read_captions
 from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.scenes import scenes_folder
-from jaxcap.errors import JaxcapError, UnfitFlag, name_some
+from jaxcap.errors import JaxcapError, name_some
 from jaxcap.metrics.words import check_language
 from jaxcap.nn.encoders import Encoder
 from jaxcap.remote import local_path
@@ -96,25 +95,6 @@ def read_data(config: Config, known_splits: Mapping[str, str] | None) -> Caption
     texts = [text for images in captions.splits.values() for image in images for text in image.captions]
     check_language(texts, config.language, config.data or "the generated scenes")
     return captions
-
-
-def read_other_data(
-    read: Reader, config: Config, given: Collection[str], known_splits: Mapping[str, str]
-) -> CaptionSet:
-    """Data that a run was not trained on. Of the run's own flags, only the columns that it has apply."""
-    config = config.replace(
-        {flag: None for flag in ("images", "encoding", "columns.group") if flag not in given}
-    )
-    while True:
-        try:
-            return read(config, known_splits)
-        except UnfitFlag as error:
-            flag = error.flag.removeprefix("--")
-            value = settings.values(config)[flag]
-            if flag in given or value is None:
-                raise
-            log.warning(f"{config.data} has no column {value}, so the run's --{flag} is not used.")
-            config = config.replace({flag: None})
 
 
 def check_source(config: Config, encoder: Encoder) -> None:

@@ -19,7 +19,6 @@ from jaxcap.tasks.captioning.dataset import (
     Split,
     check_source,
     read_data,
-    read_other_data,
     warn_if_trained_on,
     with_features,
 )
@@ -27,6 +26,7 @@ from jaxcap.tasks.captioning.inputs import Input, Source, gather_inputs
 from jaxcap.tasks.captioning.scoring import SplitScorer
 from jaxcap.tasks.captioning.trained import Trained, read_trained
 from jaxcap.tasks.image_features import FeatureExtractor
+from jaxcap.tasks.other_data import read_other_data
 from jaxcap.tasks.prediction import Prediction, Predictions
 from jaxcap.tasks.run import Partners, Run, split_to_score
 from jaxcap.tasks.writing.searching import Member, Sentence, batch_size, write
@@ -67,7 +67,7 @@ class CaptionRun(Run):
         if decoding.n_best > 1:
             log.info("Only the first of each image's captions is scored")
         captions = (
-            read_other_data(self._read, config, given, record.split_of)
+            read_other_data(lambda own: self._read(own, record.split_of), config, given)
             if "data" in given
             else self._read(config, record.split_of)
         )
@@ -144,7 +144,7 @@ class CaptionRun(Run):
         runs = super()._with(partners)
         for run in runs:
             own_features = run.config.features or self.config.features
-            if own_features and run._trained.record.splits != self._trained.record.splits:
+            if own_features and run._trained.record.digests["data"] != self._trained.record.digests["data"]:
                 raise JaxcapError(
                     f"--ensemble={run.folder} was not trained on the same --features as {self.folder}. "
                     "Every member reads the same files."

@@ -15,13 +15,14 @@ from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config
 from jaxcap.data.documents.lanes import Lanes, by_sentence
 from jaxcap.data.documents.layouts import divided
 from jaxcap.data.documents.sentences import Sentences, split_text
-from jaxcap.errors import JaxcapError, UnfitFlag
+from jaxcap.errors import JaxcapError
 from jaxcap.metrics.classification import ClassScores
 from jaxcap.report.shading import Sentence
 from jaxcap.tasks.classification import dataset
 from jaxcap.tasks.classification.classifier import FILES, Classifier, Member, read
 from jaxcap.tasks.classification.inputs import Input, inputs_at
 from jaxcap.tasks.classification.scoring import DocumentScorer
+from jaxcap.tasks.other_data import read_other_data
 from jaxcap.tasks.prediction import Prediction, Predictions
 from jaxcap.tasks.run import Partners, Run, split_to_score
 from jaxcap.tasks.run_folder import read_kept
@@ -46,9 +47,7 @@ class ClassificationRun(Run):
             if isinstance(each, str):
                 gathered.append(Input(f"Text {len(gathered) + 1}", each))
             elif isinstance(each, os.PathLike):
-                gathered += inputs_at(
-                    os.fspath(each), config, columns_given="columns.text" in settings.dotted(overrides)
-                )
+                gathered += inputs_at(os.fspath(each), config, settings.dotted(overrides))
             else:
                 raise JaxcapError(f"Cannot classify a {type(each).__name__}. Give texts, or a Path.")
         return Predictions(classify_each(members, gathered, with_attention=True))
@@ -56,17 +55,10 @@ class ClassificationRun(Run):
     def evaluate(self, split: str | None = None, *, ensemble: Partners = (), **overrides: Any) -> ClassScores:
         """The result also has the attributes `confusion` and `f1`."""
         name, given, runs = split_to_score(split), settings.dotted(overrides), self._with(ensemble)
-        given = {"encoding": None, "columns.group": None} | given if "data" in given else given
         config = self._adjusted(given, DECODING_FLAGS + DATA_FLAGS, runs)
-        try:
-            documents = dataset.read_all(config)
-        except UnfitFlag:
-            if "data" not in given:
-                raise
-            # The run's columns were another table's.
-            documents = dataset.read_all(
-                config.replace({"columns.text": None, "columns.label": None} | given)
-            )
+        documents = (
+            read_other_data(dataset.read_all, config, given) if "data" in given else dataset.read_all(config)
+        )
         known, keys = trained_on(runs), keys_of((each.text for each in documents), config.split_seed)
         if "data" in given and not (split or documents[0].split) and is_mostly_new(keys, known):
             name = "given"

@@ -14,7 +14,7 @@ from jaxcap import settings
 from jaxcap.config import FAULTS, TFDS
 from jaxcap.errors import JaxcapError
 from jaxcap.files import is_remote, read_bytes, read_json, write_json, written_whole
-from jaxcap.metrics.parts import rows_of
+from jaxcap.metrics.parts import score_table
 from jaxcap.report.curves import label
 from jaxcap.tasks import run_folder, saved_config
 from jaxcap.tasks.exporting.standalone import standalone_files
@@ -59,11 +59,14 @@ def export(run: Run, place: str, *, standalone: bool) -> Path:
 
 def _without_paths(saved: dict[str, Any]) -> dict[str, Any]:
     """Each path becomes its last part, which says what was used and not where it lay."""
+    if reward := saved["objective"].get("reward"):
+        saved["objective"]["reward"] = re.sub(r"[^+*]*/", "", reward)
     is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", saved.get("encoder") or "")
     names = [*run_folder.PLACES, "workdir", *["encoder"] * (not is_hub_name)]
     places = {name: saved[name] for name in names if saved.get(name) and not saved[name].startswith(TFDS)}
     return saved | {
-        name: FAULTS * place.startswith(FAULTS) + Path(place).name for name, place in places.items()
+        name: FAULTS * place.startswith(FAULTS) + Path(place.removeprefix(FAULTS)).name
+        for name, place in places.items()
     }
 
 
@@ -83,15 +86,11 @@ def _card(run: Run, saved: dict[str, Any], files: set[str]) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(label=label, code=_code)
-    rows = dict(row for split, scores in run.results.items() for row in rows_of(split, scores))
-    cells = [cell for scores in rows.values() for cell in scores.items()]
     return environment.get_template("card.md").render(
         config=run.config,
         pipeline=_PIPELINES.get(run.config.task),
         files=files,
-        rows=rows,
-        measures=list(dict.fromkeys(key for key, value in cells if not isinstance(value, str))),
-        signatures=dict.fromkeys(value for _, value in cells if isinstance(value, str)),
+        **score_table(run.results)._asdict(),
         settings={name: value for name, value in settings.dotted(saved).items() if value is not None},
     )
 

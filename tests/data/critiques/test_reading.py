@@ -32,6 +32,7 @@ def read(source, **overrides):
         ("Hi\xa0Jo, too dark\r\n\r\ncrop it", ["too dark", "crop it"]),
         ("Name, Good", ["Good"]),
         ("High contrast works. Thanks to the sun, f/2.8 is fine in this regard.", None),
+        ("Thanks, but the horizon is tilted. Level it.", None),
         ("Hi-key light suits it. Take care with the horizon.", None),
     ],
 )
