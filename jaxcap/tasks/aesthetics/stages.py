@@ -54,13 +54,10 @@ def build_stages(
 
     shared = data.devices.replicate(Shared(critic.scaling, None, None))._replace(table=data.table)
     stages, sentences = [], SentenceBatches(data, critic, config)
+    of_scorer: dict[str, Any] = {"metric": "spearman", "epochs": critic.settings.scorer_epochs}
     for part in critic.parts:
         batches = ScoreBatches(data, critic, config) if part == SCORER else sentences
-        settings = (
-            dataclasses.replace(config.train, metric="spearman", epochs=critic.settings.scorer_epochs)
-            if part == SCORER
-            else config.train
-        )  # type: ignore[arg-type]
+        settings = dataclasses.replace(config.train, **of_scorer) if part == SCORER else config.train
         learner = Learner(
             functools.partial(loss, part), settings, batches.steps_per_epoch, config.seed, only=part
         )
