@@ -105,6 +105,7 @@ def test_each_case_runs_on_both_sides(case, tmp_path):
 
 
 @pytest.mark.parametrize("has_torch", [True, False])
+@pytest.mark.slow
 def test_a_row_has_the_documented_figures(has_torch, monkeypatch):
     if not has_torch:
         monkeypatch.setattr("importlib.util.find_spec", lambda name: None)

@@ -4,7 +4,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from PIL import Image
 
-from jaxcap.report import fonts
+from jaxcap.report import attention, fonts
 from jaxcap.report.attention import draw_attention
 
 RED = (255, 0, 0)

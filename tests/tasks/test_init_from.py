@@ -45,6 +45,7 @@ def test_a_users_reward_is_what_training_raises(trained, tmp_path):
     assert log_rows(tmp_path / "run")[-1]["reward_sampled"] > -3
 
 
+@pytest.mark.slow
 def test_subword_rewards_are_said_to_differ_from_the_official_scores(photos, tmp_path):
     changes = {
         "exp": "mixer",

@@ -77,6 +77,7 @@ def write_small_encoder(file):
     return file
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_encoder_is_saved_used_and_inherited(photos, tmp_path):
     file, folder = write_small_encoder(tmp_path / "small.safetensors"), tmp_path / "run"
     changes = {"encoder": file, "finetune.from_epoch": 1, "finetune.learning_rate": 1e-4, "train.epochs": 6}

@@ -102,6 +102,7 @@ def test_what_needs_a_decoder_is_refused(run, trained, photos, tmp_path):
     assert "decodes nothing" in refusal("evaluate", run, "--decode.beam_size=5")
 
 
+@pytest.mark.slow
 def test_four_devices_give_one_devices_losses(run, photos, tmp_path):
     finish(start(*tiny(photos, tmp_path, CHANGES | {"train.steps": 6}), devices=4))
     losses = [[row["loss"] for row in log_rows(folder)[:3]] for folder in (run, tmp_path)]

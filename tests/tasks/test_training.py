@@ -144,6 +144,7 @@ def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys
 @pytest.mark.parametrize(
     "source", ["coco_sample", "flickr8k/extras/captions.txt", "flickr8k/extras/dataset_flickr8k_excerpt.json"]
 )
+@pytest.mark.slow
 def test_real_layouts_train_as_they_are(source, real_data, tmp_path):
     jaxcap(*tiny(real_data / source, tmp_path, {"train.steps": 2, "train.validate_every": None}))
     assert read_json(tmp_path / "results.json").keys() == (
