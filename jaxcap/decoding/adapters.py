@@ -17,9 +17,9 @@ def averaged(members: Sequence[Advance]) -> Advance:
     def advance(memories: Any, states: Any, previous: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
         steps = [step(m, s, previous, time) for step, m, s in zip(members, memories, states, strict=True)]
         states, logits = zip(*steps, strict=True)
-        return states, logits[0] if len(steps) == 1 else jax.nn.logsumexp(
-            jax.nn.log_softmax(jnp.stack(logits)), 0
-        )
+        if len(members) == 1:
+            return states, logits[0]
+        return states, jax.nn.logsumexp(jax.nn.log_softmax(jnp.stack(logits)), 0)
 
     return advance
 

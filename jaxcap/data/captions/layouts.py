@@ -42,7 +42,11 @@ def read_captions(
     if not source.exists():
         raise JaxcapError(f"{source} does not exist. Give --data a caption file, or a folder that holds one.")
     if source.is_dir():
-        files = caption_files(source)
+        if not (files := caption_files(source)):
+            raise JaxcapError(
+                f"Found no caption file in {source}. Add a CSV, TSV or JSONL table with 'image' and "
+                "'caption' columns, or give --data the caption file and --images this folder."
+            )
         is_annex = source.resolve().name.lower() in ("annotations", "flickr8k_text")
         finder = PhotographFinder(source, images, look_around=is_annex)
     else:
@@ -94,7 +98,7 @@ def _refuse_flags(file: Path, kind: str, flags: dict[str, str | None]) -> None:
 
 
 def caption_files(folder: Path) -> dict[Path, str | None]:
-    """The caption file nearest the top of `folder`, or one for each split with the word that names it."""
+    """Any caption file nearest the top of `folder`, or one for each split with the word that names it."""
     files = [f for f in list_files(folder, _DEEPEST_CAPTION_FILE) if not _NOT_CAPTIONS.search(f.name)]
     # Files whose paths differ only in a split's name, like train.csv and dev.csv, are one candidate.
     candidates: dict[tuple[int, str], dict[Path, str | None]] = defaultdict(dict)
@@ -105,12 +109,8 @@ def caption_files(folder: Path) -> dict[Path, str | None]:
         depth = sum(not split_named(part) and part.lower() != "annotations" for part in relative.parts[:-1])
         candidates[depth, "".join("*" if split_named(piece) else piece for piece in pieces)][file] = word
     if not candidates:
-        if workbooks := [file for file in files if file.suffix.lower() in WORKBOOK_SUFFIXES]:
-            return {workbooks[0]: None}  # Reading it says how to save it.
-        raise JaxcapError(
-            f"Found no caption file in {folder}. Add a CSV, TSV or JSONL table with 'image' and 'caption' "
-            "columns, or give --data the caption file and --images this folder."
-        )
+        workbooks = [file for file in files if file.suffix.lower() in WORKBOOK_SUFFIXES]
+        return dict.fromkeys(workbooks[:1])  # Reading one says how to save it.
     top = min(depth for depth, _ in candidates)
     nearest = [family for (depth, _), family in candidates.items() if depth == top]
     if len(nearest) > 1:

@@ -104,15 +104,12 @@ def _files(source: Path) -> dict[Path, str | None]:
         return {source: None}
     if named := [source / name for name in pccd.FILES if (source / name).exists()]:
         return {named[0]: None}
-    try:
-        return caption_files(source)
-    except JaxcapError as error:
-        if "Found no" not in str(error):
-            raise
+    if not (files := caption_files(source)):
         raise JaxcapError(
             f"{source} has no {' or '.join(pccd.FILES)}, and no table of image, aspect, comment and score.\n"
             f"To train on generated faults in its photographs, give --data=faults:{source}"
-        ) from None
+        )
+    return files
 
 
 def _chosen(flag: str | None, found: Mapping[str, int], source: Path, is_pccd: bool) -> list[str]:

@@ -114,11 +114,7 @@ def load_encoder(name: str) -> Encoder:
     try:
         content = file.read_bytes()
         weights = safetensors.numpy.load(content)
-    except (
-        OSError,
-        KeyError,
-        safetensors.SafetensorError,
-    ) as error:  # KeyError names a type that NumPy lacks
+    except (OSError, KeyError, safetensors.SafetensorError) as error:  # KeyError: a type that NumPy lacks
         raise JaxcapError(f"--encoder: {file} cannot be read as a safetensors file: {error}") from error
     if _OWN in weights:
         return Encoder(None, weights, content)
