@@ -1,6 +1,6 @@
 """The FC captioner (Rennie et al. 2017): an LSTM that reads the pooled image once.
 
-Departures from the paper: ResNet-50 at 224 pixels in place of ResNet-101; a higher rate that falls
+Departures from the paper: DINOv2 in place of ResNet-101 (--encoder=resnet101); a higher rate that falls
 smoothly; a running mean of the weights; and no scheduled sampling (the paper has
 --objective.scheduled_sampling=0.25).
 """
@@ -11,7 +11,7 @@ from jaxcap.models import FC
 
 def experiment() -> Config:
     # Without attention the likeliest captions are too short.
-    return Config(model=FC()).replace({"decode.length_penalty": 0.7})
+    return Config(model=FC(), encoder="dinov2").replace({"decode.length_penalty": 0.7})
 
 
 GENERATED = {

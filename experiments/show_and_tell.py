@@ -1,6 +1,6 @@
 """Show and Tell (Vinyals et al. 2015): an LSTM that reads the pooled image once, before any word.
 
-Departures from the paper: ResNet-50 in place of Inception V3 (--encoder=inception_v3); AdamW with a running
+Departures from the paper: DINOv2 in place of Inception V3 (--encoder=inception_v3); AdamW with a running
 mean of the weights in place of SGD (--train.optimizer=sgd); and a beam of 3, not 20.
 """
 
@@ -10,7 +10,7 @@ from jaxcap.models import ShowAndTell
 
 def experiment() -> Config:
     # Without attention the likeliest captions are too short.
-    return Config(model=ShowAndTell()).replace({"decode.length_penalty": 0.7})
+    return Config(model=ShowAndTell(), encoder="dinov2").replace({"decode.length_penalty": 0.7})
 
 
 GENERATED = {
