@@ -31,6 +31,13 @@ def score_in(cell: Any, allowed: Range, where: str) -> float | None:
     text = "" if cell is None else str(cell).strip()
     if text.lower() in ("", "n", "na", "n/a", "nan"):
         return None
+    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+        thousands = int(text.replace(",", ""))
+        if allowed[0] <= thousands <= allowed[1]:
+            raise JaxcapError(
+                f"{where}: the score {text} may mean {thousands} or {thousands / 1000}."
+                "\nWrite it without the comma."
+            )
     try:
         score = float(text.replace(",", "."))
     except ValueError:

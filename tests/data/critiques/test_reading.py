@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import jaxcap as api
-from jaxcap.data.critiques.aspects import PAPERS_ASPECTS, PCCD_ASPECTS
+from jaxcap.data.critiques.aspects import PAPERS_ASPECTS, PCCD_ASPECTS, score_in
 from jaxcap.data.critiques.comments import critical_sentences
 from jaxcap.data.critiques.faults import STATES, is_true
 from jaxcap.data.critiques.generated import faults_table
@@ -119,3 +119,10 @@ def test_generated_critiques_say_what_was_done_to_the_photograph(tmp_path):
         seen["cut off"] = picture.width != picture.height
         assert seen == {claim: is_true(claim, image.captions) for claim in seen}
         assert (image.scores["subject_of_photo"] == 10) == is_true("sharp", image.captions)
+
+
+def test_a_comma_that_may_mark_thousands_is_refused_only_where_the_scale_allows_them():
+    assert score_in("7,125", (0, 10), "line 2") == 7.125
+    assert score_in("0,125", (0, 1000), "line 2") == 0.125
+    with pytest.raises(JaxcapError, match=r"line 2: the score 1,000 may mean 1000 or 1\.0"):
+        score_in("1,000", (0, 1000), "line 2")
