@@ -216,7 +216,8 @@ class _StageRun:
         )
 
     def _checkpoint(self) -> None:
-        self._fold()
+        with self.loop.timed("steps"):  # the last steps may still be running
+            self._fold()
         if self.record.latest != self._name("latest"):
             self._check_weights()
             self.record.latest = self.loop.save(self._name("latest"), self.state)
