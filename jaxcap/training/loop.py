@@ -167,8 +167,8 @@ class _StageRun:
                     record.step += 1
                     self.pending.append(tallies)
                     jax.block_until_ready(self.pending[-1 - _STEPS_AHEAD : -_STEPS_AHEAD])
-                    if logs:
-                        self._fold()
+                if logs:
+                    self._fold()
                 advance(1)
                 if loop.profile and traced == _PROFILED_STEPS - 1:
                     self._fold()
@@ -200,7 +200,8 @@ class _StageRun:
 
     def _fold(self) -> None:
         """Adds the pending steps' measures to the window, one by one, so that a resume changes no sum."""
-        pending, self.pending = jax.device_get(self.pending), []
+        with self.loop.timed("steps"):  # they may still be running
+            pending, self.pending = jax.device_get(self.pending), []
         for step, tallies in enumerate(pending, self.record.step - len(pending) + 1):
             if not all(math.isfinite(total) for total, _ in tallies.values()):
                 raise self._diverged(step)
@@ -216,8 +217,7 @@ class _StageRun:
         )
 
     def _checkpoint(self) -> None:
-        with self.loop.timed("steps"):  # the last steps may still be running
-            self._fold()
+        self._fold()
         if self.record.latest != self._name("latest"):
             self._check_weights()
             self.record.latest = self.loop.save(self._name("latest"), self.state)
