@@ -1,8 +1,8 @@
 """Aspect fusion (Chang et al. 2017): an LSTM attends over the frozen aspect captioners' states.
 
 Departures from the paper: ResNet-18 in place of VGG-16, with a layer on each region before the pooling; a
-smaller captioner, which starts from another run only with --init_from; AdamW with a running mean of the
-weights; and tanh in the attention, as in the authors' code.
+smaller captioner, which starts from another run only with --init_from; AdamW with an EMA of the weights; and
+tanh in the attention, as in the authors' code.
 """
 
 from jaxcap import Config, Critique
@@ -16,6 +16,7 @@ def experiment() -> Config:
     return config.replace({"encoder": "resnet18", "train": train})
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {"width": 64, "embedding_width": 32, "region_width": 64, "dropout": 0.1},
     "objective": {"scorer_epochs": 8, "scorer_width": 64, "fusion_width": 64},

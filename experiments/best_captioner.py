@@ -19,6 +19,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {
         "width": 128,

@@ -1,9 +1,10 @@
 """The Hierarchical Attention Network (Yang et al. 2016): GRUs and attention over words, then sentences.
 
-Departures from the paper: AdamW with a running mean of the weights in place of SGD with momentum; dropout of
-units and of words; word vectors from the training split alone; and a sentence of over 64 words is read as
-several.
+Departures from the paper: AdamW with an EMA of the weights in place of SGD with momentum; dropout of units
+and of words; word vectors from the training split alone; and a sentence of over 64 words is read as several.
 """
+
+from typing import Any
 
 from jaxcap import Config
 from jaxcap.models import HAN
@@ -19,6 +20,20 @@ def experiment() -> Config:
     )
 
 
+def defaults(examples: int, words: int) -> dict[str, Any]:
+    """Returns the settings for a small corpus, whose word2vec vectors are too poor to be left as they are."""
+    if words > 1_000_000:
+        return {}
+    return {
+        "tuned_for": 9_000,
+        "model": {"width": 100, "embedding_rate": 0.3, "dropout": 0.3},
+        "objective.label_smoothing": 0.1,
+        "vocabulary.min_count": 2,
+        "train": {"epochs": 14, "learning_rate": 5e-3, "decay": 0.9, "weight_decay": 0.1},
+    }
+
+
+TUNED_FOR = 22_400
 GENERATED = {
     "model": {"width": 16, "embedding_width": 32, "dropout": 0.1, "word_dropout": 0.0, "embedding_rate": 0.3},
     "train": {"epochs": 5, "batch_size": 32, "learning_rate": 5e-3, "warmup_steps": 20},

@@ -1,10 +1,10 @@
-"""MIXER (Ranzato et al. 2016): hands each caption over from the teacher to REINFORCE, three words a stage.
+"""MIXER (Ranzato et al. 2016): moves each caption from teacher forcing to REINFORCE, three words a stage.
 
 With --init_from it takes that run's model. Without, it trains Att2in by cross-entropy first.
 
 Departures from the paper: the reward is CIDEr-D, as in Rennie et al.'s comparison, not BLEU; the sampled
-words are counted from each caption's own end, not from a fixed length; a stage lasts a fifth of an epoch;
-the temperature is 0.3, not 1; and Adam, with a running mean of the weights.
+words are counted from each caption's own end, not from a fixed length; a stage lasts a fifth of an epoch; the
+temperature is 0.3, not 1; and Adam, with an EMA of the weights.
 """
 
 from jaxcap import Config, Mixer
@@ -21,6 +21,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {"width": 128, "embedding_width": 64, "attention_width": 64, "dropout": 0.1},
     "pretrain": {"epochs": 4, "learning_rate": 4e-3},

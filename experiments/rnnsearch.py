@@ -1,8 +1,8 @@
 """RNNsearch (Bahdanau et al. 2015): translation with attention over a bidirectional GRU.
 
 Departures from the paper: about half its widths, to suit Multi30k; subwords; the readout sees the new state;
-the GRU resets after its product, as in cuDNN; dropout, label smoothing, and AdamW with a running mean of the
-weights in place of Adadelta; and a beam of 5, ranked by the mean log-probability.
+the GRU resets after its matmul, as in cuDNN; dropout, label smoothing, and AdamW with an EMA of the weights
+in place of Adadelta; and a beam of 5, ranked by the mean log-probability.
 """
 
 from jaxcap import Config, CrossEntropy
@@ -19,6 +19,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 29_000
 GENERATED = {
     "model": {"width": 96, "encoder_width": 48, "embedding_width": 48, "attention_width": 48, "dropout": 0.1},
     "train": {"epochs": 3, "learning_rate": 6e-3, "warmup_steps": 20},

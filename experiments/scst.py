@@ -2,8 +2,8 @@
 
 With --init_from it takes that run's model. Without, it trains Att2in by cross-entropy first.
 
-Departures from the paper: five samples for each image, each judged against the mean of the others (the paper
-has --objective.baseline=greedy); a temperature of 0.3, not 1; and a running mean of the weights.
+Departures from the paper: five samples for each image, each compared with the mean of the others (the paper
+has --objective.baseline=greedy); a temperature of 0.3, not 1; and an EMA of the weights.
 """
 
 from jaxcap import Config, SelfCritical
@@ -19,6 +19,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {"width": 128, "embedding_width": 64, "attention_width": 64, "dropout": 0.1},
     "pretrain": {"epochs": 4, "learning_rate": 4e-3},

@@ -1,8 +1,8 @@
 """Seq2Seq (Sutskever et al. 2014): translation through one vector, from a reversed source.
 
 Departures from the paper: 2 layers of 384, to suit Multi30k (the paper has --model.layers=4
---model.width=1000); subwords; dropout, label smoothing, and AdamW with a running mean of the weights in place
-of SGD; and a beam of 5, ranked by the mean log-probability.
+--model.width=1000); subwords; dropout, label smoothing, and AdamW with an EMA of the weights in place of SGD;
+and a beam of 5, ranked by the mean log-probability.
 """
 
 from jaxcap import Config, CrossEntropy
@@ -19,6 +19,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 29_000
 GENERATED = {
     "model": {"width": 128, "embedding_width": 48, "dropout": 0.0},
     "train": {"epochs": 14, "learning_rate": 8e-3, "warmup_steps": 20},

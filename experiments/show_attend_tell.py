@@ -1,8 +1,8 @@
 """Show, Attend and Tell (Xu et al. 2015): soft attention over a grid of CNN features.
 
 Departures from the paper: ResNet-50's 7 x 7 grid, standardised and projected to 512, in place of VGG's 14 x
-14; a one-layer network for the first state; AdamW with a running mean of the weights; and CIDEr, not BLEU,
-picks the best weights.
+14; a one-layer network for the first state; AdamW with an EMA of the weights; and CIDEr, not BLEU, picks the
+best weights.
 """
 
 from jaxcap import Config
@@ -10,9 +10,12 @@ from jaxcap.models import ShowAttendTell
 
 
 def experiment() -> Config:
-    return Config(model=ShowAttendTell())
+    return Config(model=ShowAttendTell(dropout=0.3)).replace(
+        {"train": {"epochs": 5, "learning_rate": 2e-3, "decay": 0.72}}
+    )
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {
         "width": 128,
@@ -22,5 +25,5 @@ GENERATED = {
         "dropout": 0.1,
         "coverage": 0.001,  # most cells are empty, and should get no attention
     },
-    "train": {"epochs": 6, "learning_rate": 4e-3, "warmup_steps": 20},
+    "train": {"epochs": 6, "learning_rate": 4e-3, "decay": 0.9, "warmup_steps": 20},
 }

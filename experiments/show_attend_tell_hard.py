@@ -11,12 +11,13 @@ from jaxcap.models import ShowAttendTellHard
 
 
 def experiment() -> Config:
-    # The draws are noise enough: with the soft model's dropout and rate it learns far more slowly.
+    # The draws are noise enough: with the soft model's dropout and learning rate it learns far more slowly.
     return Config(model=ShowAttendTellHard(dropout=0.3)).replace(
         {"train": {"learning_rate": 2e-3, "decay": 0.85}}
     )
 
 
+TUNED_FOR = 6_000
 GENERATED = {
     "model": {
         "width": 128,

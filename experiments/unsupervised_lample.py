@@ -1,8 +1,9 @@
-"""Unsupervised translation (Lample et al. 2018): denoising, a frozen teacher and an adversary.
+"""Unsupervised translation (Lample et al. 2018): denoising, a frozen teacher and a discriminator.
 
-Departures from the paper: a smaller model and adversary, with one layer each way; vectors from co-occurrence
-counts, unless files give them; the attended vectors feed the vocabulary layer; rounds far shorter than an
-epoch; the languages take turns; and label smoothing, a higher rate and a running mean of the weights.
+Departures from the paper: a smaller model and discriminator, with one layer each way; vectors from
+co-occurrence counts, unless files give them; the attended vectors feed the vocabulary layer; rounds far
+shorter than an epoch; the languages take turns; and label smoothing, a higher learning rate and an EMA of the
+weights.
 """
 
 from jaxcap import BackTranslation, Config
@@ -23,6 +24,7 @@ def experiment() -> Config:
     )
 
 
+TUNED_FOR = 145_000
 GENERATED = {
     "model": {"width": 64, "encoder_width": 32, "embedding_width": 32, "attention_width": 32},
     "objective": {"word_by_word_steps": 200, "round_steps": 100},

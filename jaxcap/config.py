@@ -1,51 +1,37 @@
 """Every setting of a run. Nothing here imports JAX, so that `--help` is quick."""
 
 import dataclasses
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from jaxcap.errors import JaxcapError
-from jaxcap.settings import dotted, list_settings, override, setting
+from jaxcap.languages import parse_direction
+from jaxcap.settings import dotted, override, setting
 
 LONGEST_SENTENCE = 256
-"""Tokens, END included."""
-DATA_FLAGS = ("data", "images", "features", "columns", "encoding")
+"""A sentence has at most this many tokens, END included."""
+DATA_FLAGS = ("data", "images", "features", "splits", "columns", "table", "encoding")
+DECODING_FLAGS = ("decode", "precision")
+PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
+"""These are the flags that hold paths."""
+LENGTH_FLAGS = ("train.steps", "train.epochs", "pretrain.epochs", "objective.scorer_epochs")
 OWN_FEATURES = "features"
-"""The encoder's name in a run on the user's own features."""
+"""This is the encoder's name in a run on the user's own features."""
 TFDS = "tfds:"
 FAULTS = "faults:"
-"""Before a folder in --data, it asks for generated faults in that folder's photographs."""
-DECODING_FLAGS = ("decode", "precision")
-METRICS = {
-    "captioning": ("cider", "bleu4", "rouge_l"),
-    "retrieval": ("recall",),
-    "translation": ("bleu", "chrf"),
-    "unsupervised_translation": ("round_trip",),
-    "classification": ("accuracy", "macro_f1"),
-    "aesthetics": ("cider", "bleu4", "rouge_l"),
-}
-"""Each task, with the scores that can pick its best weights."""
-_IMAGES, _TRANSLATION = ("captioning", "retrieval", "aesthetics"), ("translation", "unsupervised_translation")
-_ONLY_FOR = {
-    **dict.fromkeys(("images", "features", "encoder", "columns.image", "columns.caption"), _IMAGES),
-    **dict.fromkeys(("language", "columns.group"), (*_IMAGES, "classification")),
-    **dict.fromkeys(("languages", "columns.source", "columns.target"), _TRANSLATION),
-    **dict.fromkeys(("target_word_vectors", "dictionary"), ("unsupervised_translation",)),
-    **dict.fromkeys(("columns.text", "columns.label"), ("classification",)),
-    **dict.fromkeys(
-        ("objective.scheduled_sampling", "objective.sampling_epochs"), ("captioning", "translation")
-    ),
-    **dict.fromkeys(("aspects", "columns.aspect", "columns.score"), ("aesthetics",)),
-    "finetune": ("captioning",),
-    "decode": (*_IMAGES, *_TRANSLATION),
-    "train.max_length": (*_TRANSLATION, "classification", "aesthetics"),
-    "word_vectors": ("captioning", "retrieval", "unsupervised_translation", "classification"),
-}
-"""The flags, and the groups of flags, that only some tasks have."""
-_GENERATED = {"classification": "notes", "aesthetics": "faults", **dict.fromkeys(_TRANSLATION, "phrases")}
+"""Before a folder in --data, this asks for generated faults in that folder's images."""
+
 Precision = Literal["auto", "bfloat16", "float32"]
+
+
+def caption_metrics(flag: str | None) -> list[str]:
+    """Returns the caption scores that `--metrics` chooses."""
+    known = ["bleu", "meteor", "rouge_l", "cider"]
+    chosen = flag.lower().replace("-", "_").replace(",", " ").split() if flag else known
+    if not chosen or not set(chosen) <= set(known):
+        raise JaxcapError(f"--metrics={flag}: choose among {', '.join(known)}, with commas.")
+    return chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,17 +49,43 @@ class Columns:
     label: str | None = setting(None, "the column of labels, by name or number (default: by the header)")
     aspect: str | None = setting(None, "the column of critiques' aspects (default: by the header)")
     score: str | None = setting(None, "the column of their scores (default: by the header)")
+    split: str | None = setting(None, "the column of splits, or none to ignore it (default: by its content)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFormat:
+    """These settle what a table leaves ambiguous. jaxcap asks for one when it needs it."""
+
+    header: bool | None = setting(None, "whether the first line names the columns")
+    quotes: bool | None = setting(None, "whether double quotes enclose cells, or are text")
+    separator: str | None = setting(None, "the character between cells, or tab")
+    na: Literal["missing", "text"] | None = setting(None, "how to read a label or text such as NA or NULL")
+    escapes: bool | None = setting(None, "whether \\n in a document stands for a line break")
+    sheet: str | None = setting(None, "the sheet to read, in a workbook with several")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitFiles:
+    """These name each split's files inside `--data`, where their own names do not tell."""
+
+    train: str | None = setting(None, "its files or prefix, with commas or *", several=True)
+    val: str | None = setting(None, "the same (default: drawn from training)", several=True)
+    test: str | None = setting(None, "the same (default: none)", several=True)
+
+    @property
+    def named(self) -> dict[str, str]:
+        return {split: names for split, names in vars(self).items() if names}
 
 
 @dataclass(frozen=True, kw_only=True)
 class VocabularySettings:
     kind: Literal["word", "subword"] = setting("word", "whole words, or byte-pair pieces")
     min_count: int | None = setting(
-        None, "rarer words are unknown (default: 5, or 1 with under 2,000 captions)", least=1
+        None, "rarer words are unknown (default: 5, or fewer in a small set)", least=1
     )
     size: int | None = setting(
         None,
-        "the most words (default 30,000) or subwords (default 4,000; 16,000 from 200,000 sentences)",
+        "the most words (default 30,000) or subwords (default 1,000 to 16,000, by the data)",
         least=1,
     )
 
@@ -88,40 +100,48 @@ class VocabularySettings:
 class Training:
     epochs: int = setting(10, "passes over the training split", least=1)
     steps: int | None = setting(None, "steps in each stage, in place of the epochs", least=1)
+    extend: bool = setting(
+        False, "go on past the epochs, to three times as many, while validation still climbs"
+    )
     batch_size: int = setting(32, "images, pairs or texts in a step, over all devices", least=1)
     max_length: int = setting(
         100, "training leaves out sentences with more tokens, and cuts such documents", least=2
     )
     optimizer: Literal["adamw", "sgd"] = setting(
-        "adamw", "sgd is plain, with no momentum, and needs a rate near 1"
+        "adamw", "sgd is plain, with no momentum, and needs a learning rate near 1"
     )
-    learning_rate: float = setting(1e-3, "the rate after the warm-up", least=0)
-    warmup_steps: int = setting(100, "steps over which the rate rises from zero", least=0)
-    decay: float = setting(0.9, "factor by which the rate falls in each epoch", least=0.01, below=1.001)
+    beta1: float = setting(0.9, "Adam's decay for the mean of the gradient", least=0, below=1)
+    beta2: float = setting(0.999, "Adam's decay for the mean of its square", least=0, below=1)
+    learning_rate: float = setting(1e-3, "the learning rate after the warm-up", least=0)
+    warmup_steps: int = setting(100, "steps over which the learning rate rises from zero", least=0)
+    schedule: Literal["exponential", "constant", "inverse_sqrt"] = setting(
+        "exponential", "how the learning rate falls after the warm-up"
+    )
+    decay: float = setting(0.9, "the exponential schedule's factor for each epoch", least=0.01, below=1.001)
     weight_decay: float = setting(0.0, "decoupled decay, on matrices only", least=0)
     clip_norm: float = setting(5.0, "largest norm of the gradient; 0 for no limit", least=0)
     average: float = setting(
         0.998,
-        "decay of the running mean of the weights, which is what is scored; 0 for none",
+        "decay of the weights' EMA, which is what is scored; 0 for none",
         least=0,
         below=1,
     )
-    metric: Literal[
-        "cider", "bleu4", "rouge_l", "recall", "bleu", "chrf", "round_trip", "accuracy", "macro_f1"
-    ] = setting("cider", "validation score that picks the best weights")
+    metric: str = setting("cider", "validation score that picks the best weights")
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
     validate_every: int | None = setting(None, "steps between validations (default: an epoch)", least=1)
     log_every: int = setting(50, "steps between rows of metrics.jsonl", least=1)
-    checkpoint_every: int = setting(500, "steps between checkpoints, besides those at validations", least=1)
+    checkpoint_every: int | None = setting(
+        None, "steps between checkpoints, besides those at validations (default: two minutes' worth)", least=1
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pretraining:
-    """The cross-entropy stage that comes before a reward objective. `Training` gives its other settings."""
+    """This cross-entropy stage precedes a reward objective. `Training` gives its other settings."""
 
     epochs: int = setting(10, "epochs of cross-entropy, when there is no --init_from", least=1)
-    learning_rate: float = setting(1e-3, "the rate in that stage", least=0)
-    decay: float = setting(0.9, "factor by which that rate falls in each epoch", least=0.01, below=1.001)
+    learning_rate: float = setting(1e-3, "the learning rate in that stage", least=0)
+    decay: float = setting(0.9, "factor by which it falls in each epoch", least=0.01, below=1.001)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +149,7 @@ class FineTuning:
     from_epoch: int | None = setting(
         None, "epochs after which the encoder trains too (default: never)", least=0
     )
-    learning_rate: float = setting(1e-5, "the encoder's rate", least=0)
+    learning_rate: float = setting(1e-5, "the encoder's learning rate", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +157,7 @@ class Decoding:
     beam_size: int = setting(3, "1 is greedy", least=1, below=1025)
     max_length: int | None = setting(
         None,
-        "the most tokens, the end included (default: enough for 99% of the captions, or twice the source)",
+        "the most tokens, the end included (default: past the longest training caption, or twice the source)",
         least=1,
         below=LONGEST_SENTENCE + 1,
     )
@@ -157,7 +177,7 @@ class Decoding:
     allow_unknown: bool = setting(False, "let <unk> appear in outputs")
 
     def idle(self) -> dict[str, Any]:
-        """The default of each flag that this kind of search does not use."""
+        """Returns the default of each flag that this kind of search does not use."""
         names = ["length_penalty"] * (self.sample or self.beam_size == 1)
         names += ["temperature", "top_k", "top_p", "seed"] * (not self.sample)
         return {f"decode.{name}": getattr(Decoding, name) for name in names}
@@ -177,7 +197,7 @@ class Decoding:
                 raise JaxcapError(f"--{flag} {use} --decode.sample.")
         if self != Decoding() and not any(hasattr(model, "step") for model in models):
             raise JaxcapError(
-                "--decode.* is for captioners and translators, and this model decodes nothing. Leave it out."
+                "--decode.* is for models that generate text, and this one decodes nothing. Leave it out."
             )
         if self.hard_attention and not any(hasattr(model, "decodes_hard") for model in models):
             raise JaxcapError("--decode.hard_attention is for show_attend_tell_hard. Leave it out.")
@@ -190,7 +210,7 @@ class Decoding:
 
 @dataclass(frozen=True, kw_only=True)
 class CrossEntropy:
-    """Teacher forcing."""
+    """This objective trains by teacher forcing."""
 
     label_smoothing: float = setting(0.0, "share of each target spread over all words", least=0, below=1)
     scheduled_sampling: float = setting(
@@ -205,7 +225,7 @@ _REWARD = "cider, bleu4, rouge_l, bleu, FILE.py:FUNCTION, or a sum such as cider
 
 @dataclass(frozen=True, kw_only=True)
 class SelfCritical:
-    """Self-critical sequence training (Rennie et al. 2017)."""
+    """This is self-critical sequence training (Rennie et al. 2017)."""
 
     reward: str = setting("cider", _REWARD)
     samples: int = setting(5, "sentences drawn for each source", least=1, below=1025)
@@ -221,25 +241,25 @@ class SelfCritical:
 
 @dataclass(frozen=True, kw_only=True)
 class Mixer:
-    """MIXER (Ranzato et al. 2016)."""
+    """This is MIXER, a curriculum from teacher forcing to REINFORCE (Ranzato et al. 2016)."""
 
     reward: str = setting("cider", _REWARD)
     temperature: float = setting(1.0, _TEMPERATURE, least=0.01)
     words_per_stage: int = setting(3, "tokens that each stage hands from the teacher to the model", least=1)
     epochs_per_stage: float = setting(1.0, "epochs in each stage of the curriculum", least=0.001)
-    baseline_rate: float = setting(1e-3, "the rate for the learned baseline", least=0)
+    baseline_rate: float = setting(1e-3, "the learned baseline's learning rate", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking:
-    """The margin ranking loss, for retrieval."""
+    """This is the margin ranking loss, for retrieval."""
 
     margin: float = setting(1.0, "by how much a true pair should outscore the others", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BackTranslation:
-    """Denoising and back-translation, for translating with no sentence pairs."""
+    """This objective denoises and back-translates, to translate with no sentence pairs."""
 
     swaps: float = setting(0.0, "noise: swaps of neighbours, for each word", least=0, below=10)
     drop: float = setting(0.0, "noise: the chance that a word is left out", least=0, below=1)
@@ -249,14 +269,14 @@ class BackTranslation:
     round_steps: int = setting(
         0, "steps for which a frozen teacher translates; 0 for the model itself", least=0
     )
-    adversary: float = setting(0.0, "weight of hiding the source's language from an adversary", least=0)
-    adversary_rate: float = setting(5e-4, "the rate for that adversary", least=0)
+    adversary: float = setting(0.0, "weight of the adversarial loss, which hides the language", least=0)
+    adversary_rate: float = setting(5e-4, "the discriminator's learning rate", least=0)
     label_smoothing: float = setting(0.1, "share of each target spread over all words", least=0, below=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Critique:
-    """Aesthetic critiques (Chang et al. 2017). The model is the captioner, which each aspect may copy."""
+    """This trains aesthetic critiques (Chang et al. 2017). Each aspect may copy the captioner."""
 
     method: Literal["pooled", "oriented", "fusion"] = setting(
         "fusion", "one captioner; one for each aspect; or those and a decoder that fuses them"
@@ -274,19 +294,21 @@ class Critique:
 
 
 Rewarded = SelfCritical | Mixer
-Objective = CrossEntropy | SelfCritical | Mixer | Ranking | BackTranslation | Critique
-OBJECTIVES = {kind.__name__: kind for kind in get_args(Objective)}
+
+
+def _unsaved(default: Any) -> Any:
+    return dataclasses.field(default=default, compare=False, repr=False, metadata={"hidden": True})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """All that decides a run. `jaxcap.experiment` makes one from a name and overrides."""
+    """These settings decide a run. `jaxcap.experiment` makes one from a name and overrides."""
 
     name: str = setting("experiment", hidden=True)
     data: str | None = setting(
         None, "a file, a folder, parallel files' prefix, tfds:NAME or faults:FOLDER (default: generated)"
     )
-    images: str | None = setting(None, "the photographs' folder, if they are not beside their captions")
+    images: str | None = setting(None, "the images' folder, if they are not beside their captions")
     features: str | None = setting(None, "your own features, in place of the encoder's: a folder or an .npz")
     word_vectors: str | None = setting(None, "a GloVe or word2vec text file to start the embeddings from")
     target_word_vectors: str | None = setting(None, "those of the second of --languages")
@@ -294,107 +316,98 @@ class Config:
         None, "known word translations, a pair a line: only to score the vectors"
     )
     aspects: str | None = setting(
-        None, "those to criticise, with commas (default: PCCD's usual three, or a table's own)", several=True
+        None, "those to comment on, with commas (default: PCCD's usual three, or a table's own)", several=True
     )
     workdir: str | None = setting(None, "the run folder (default: runs/<exp>-<data>)")
     init_from: str | None = setting(None, "a run whose weights, model, encoder, vocabulary and split to take")
     trust_code: bool = setting(False, "execute the model file that the --init_from run keeps")
     encoder: str = setting(
         "timm/resnet50.a1_in1k",
-        "resnet18/50/101/152, vgg16/19, inception_v3, dinov2, siglip, pixels, a hub name or a file",
+        "resnet18/50/101/152, vgg16/19, inception_v3, dinov2, siglip, siglip2, pixels, a hub name or a file",
     )
     language: str = setting("en", "the captions' or documents' language; zh and ja are split by character")
     languages: str | None = setting(None, "the direction to translate in, such as de-en")
+    bleu_tokenizer: str | None = setting(
+        None, "sacreBLEU's tokeniser, such as 13a, intl, zh, char or ja-mecab (default: by the language)"
+    )
+    metrics: str | None = setting(
+        None, "final caption scores, of bleu, meteor, rouge_l and cider (default: all)", several=True
+    )
     encoding: str | None = setting(None, "the data's text encoding (default: UTF-8)")
     seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
     split_seed: int = setting(0, "seeds the division of a set that has no splits", least=0)
-    precision: Precision = setting("auto", "of matrix products; auto is bfloat16 where the hardware has it")  # noqa: RUF009
+    precision: Precision = setting("auto", "of matmuls; auto is bfloat16 where the hardware has it")
     profile: bool = setting(False, "write a trace of five steps to the run's profile/ folder")
     model: Any
-    objective: Objective = CrossEntropy()
+    objective: Any = CrossEntropy()
+    splits: SplitFiles = SplitFiles()
     columns: Columns = Columns()
+    table: TableFormat = TableFormat()
     vocabulary: VocabularySettings = VocabularySettings()
     train: Training = Training()
     pretrain: Pretraining = Pretraining()
     finetune: FineTuning = FineTuning()
     decode: Decoding = Decoding()
-    is_scaled: bool = dataclasses.field(default=False, compare=False, repr=False, metadata={"hidden": True})
-    """Whether the experiment's GENERATED settings were applied."""
+    is_scaled: bool = _unsaved(False)
+    """This tells whether the experiment's GENERATED settings were applied."""
+    data_defaults: Any = _unsaved(None)
+    """This is the experiment's `DataDefaults`, if its settings follow the size of the data."""
+    given: frozenset[str] = _unsaved(frozenset())
+    """These are the flags that the user set, as opposed to the experiment or a run."""
+    run_columns: Columns = _unsaved(Columns())
+    """When a run meets other data, this holds its own `columns`, which apply only where they fit."""
 
     def replace(self, overrides: Mapping[str, Any], /) -> "Config":
-        """A copy with settings changed, as in `config.replace({"train.epochs": 3})`."""
+        """Returns a copy with settings changed, as in `config.replace({"train.epochs": 3})`."""
         given = dotted(overrides)
         if given.get("data") and self.is_scaled and not self.data and "encoder" not in given:
             raise JaxcapError(
                 "This config is scaled down to generated data. Use jaxcap.experiment(name, data=...) instead."
             )
-        return override(self, given)
+        config = dataclasses.replace(override(self, given), given=self.given.union(given))
+        # Earlier settings for another kind of search no longer apply.
+        idle = config.decode.idle() if any(flag.startswith("decode.") for flag in given) else {}
+        return override(config, {flag: value for flag, value in idle.items() if flag not in given})
 
-    def overridden(self, given: Mapping[str, Any]) -> "Config":
-        """With the user's flags, and without earlier settings that were for another kind of search."""
-        config = override(self, given)
-        return override(
-            config, {flag: value for flag, value in config.decode.idle().items() if flag not in given}
+    def for_other_data(self) -> "Config":
+        """Returns a run's config without the settings that described its own data's files."""
+        described: dict[str, Any] = dict.fromkeys(("images", "features", "encoding"))
+        return dataclasses.replace(
+            self,
+            columns=Columns(),
+            run_columns=self.columns,
+            table=TableFormat(),
+            splits=SplitFiles(),
+            **described,
         )
+
+    def with_training(self, **changes: Any) -> "Config":
+        """Returns the config of a stage whose `--train` settings differ from the run's."""
+        return dataclasses.replace(self, train=dataclasses.replace(self.train, **changes))
 
     @property
     def pretrains(self) -> bool:
         return isinstance(self.objective, Rewarded) and self.init_from is None
 
     @property
-    def task(self) -> str:
-        """One of those in `METRICS`."""
-        by_objective = {Ranking: "retrieval", Critique: "aesthetics"}.get(type(self.objective))
-        return by_objective or getattr(self.model, "task", "captioning")
-
-    @property
     def is_generated(self) -> bool:
         return self.data is None or self.data.startswith(FAULTS)
 
     @property
-    def generated_data(self) -> str:
-        """What the data is called when there is no --data."""
-        return _GENERATED.get(self.task, "scenes")
-
-    @property
-    def data_name(self) -> str:
-        if (self.data or "").startswith(TFDS):
-            return str(self.data)
-        own = (self.data or "").removeprefix(FAULTS).rstrip("/").rpartition("/")[2]
-        return f"generated {self.generated_data}{f' in {own}' * bool(own)}" if self.is_generated else own
-
-    @property
     def direction(self) -> tuple[str | None, str | None]:
-        """The source's language and the target's. A table needs neither."""
-        source, _, target = (self.languages or "").partition("-")
-        return source or None, target or None
-
-    def uses(self, flag: str) -> bool:
-        return self.task in _tasks_with(flag)
+        """Returns the source's language and the target's. A table needs neither."""
+        return parse_direction(self.languages) if self.languages else (None, None)
 
     def check(self) -> None:
-        """Refuses settings that contradict each other."""
-        self.check_task()
-        if self.train.metric not in METRICS[self.task]:
-            raise JaxcapError(
-                f"--train.metric={self.train.metric} is not a score of {self.task}. "
-                f"Choose {' or '.join(METRICS[self.task])}."
-            )
+        """Refuses settings that contradict each other, whatever the task."""
         self.vocabulary.check()
         self.decode.check([self.model])
-        if isinstance(self.objective, SelfCritical | Critique):
+        if hasattr(self.objective, "check"):
             self.objective.check()
+        if hasattr(self.model, "check_settings"):
+            self.model.check_settings()
         self.check_data()
-        if self.task == "unsupervised_translation":
-            self.check_unsupervised()
-        if self.task in _TRANSLATION and self.train.max_length > LONGEST_SENTENCE:
-            raise JaxcapError(
-                f"--train.max_length={self.train.max_length}: it must be below {LONGEST_SENTENCE + 1}."
-            )
-        if self.task in ("unsupervised_translation", "classification") and self.vocabulary.kind != "word":
-            raise JaxcapError(f"{self.name} reads whole words. Leave out --vocabulary.kind.")
-        if self.task == "aesthetics" and hasattr(self.model, "decodes_hard"):
-            raise JaxcapError("A critic cannot have hard attention. Start it from another captioner.")
+        caption_metrics(self.metrics)
         if self.word_vectors and (self.init_from or self.vocabulary.kind != "word"):
             raise JaxcapError(
                 "--word_vectors starts a new model of whole words: no --init_from, no subwords."
@@ -406,41 +419,22 @@ class Config:
         if (self.finetune.from_epoch or 0) >= self.train.epochs:
             raise JaxcapError(f"--finetune.from_epoch must be below --train.epochs={self.train.epochs}.")
 
-    def check_task(self) -> None:
-        for flag, entry in list_settings(self).items():
-            if entry.value != entry.default and not self.uses(flag):
-                cure = "Leave it out."
-                if flag == "languages" and self.pretrains:
-                    cure = "Train rnnsearch or seq2seq first, and give that run as --init_from."
-                raise JaxcapError(
-                    f"--{flag} is for {' and '.join(_tasks_with(flag))}, and {self.name} is {self.task}. "
-                    f"{cure}"
-                )
-        if self.languages and not re.fullmatch(r"(\w+)-(?!\1$)\w+", self.languages, re.IGNORECASE):
-            raise JaxcapError(
-                f"--languages={self.languages}: give two languages' codes, as in de-en or zh_TW-en."
-            )
-
-    def check_unsupervised(self) -> None:
-        if not self.languages:
-            raise JaxcapError(f"{self.name} needs its two languages, as in --languages=de-en.")
-        if self.columns != Columns():
-            raise JaxcapError(f"{self.name} trains on a text file for each language. Leave out --columns.*.")
-        if bool(self.word_vectors) != bool(self.target_word_vectors):
-            raise JaxcapError("Give both --word_vectors and --target_word_vectors, or neither.")
-
     def check_data(self) -> None:
-        if self.data and self.is_generated and self.task != "aesthetics":
+        has_format = self.columns != Columns() or self.table != TableFormat() or self.splits.named
+        if self.is_generated and (self.images or self.features or self.encoding or has_format):
             raise JaxcapError(
-                f"--data={FAULTS} is for the aesthetic experiments, and {self.name} is {self.task}."
+                "--images, --features, --encoding, --splits.*, --columns.* and --table.* describe your own "
+                "data: "
+                "add --data."
             )
-        if self.is_generated and (self.images or self.features or self.encoding or self.columns != Columns()):
-            raise JaxcapError(
-                "--images, --features, --encoding and --columns.* describe your own data: add --data."
-            )
+        for split, names in self.splits.named.items():
+            if any(name.strip().startswith(("/", "~", "..")) or "://" in name for name in names.split(",")):
+                raise JaxcapError(f"--splits.{split}={names}: give a path inside the --data folder.")
         if self.images and self.features:
-            raise JaxcapError("--features takes the place of the photographs. Leave out --images.")
-
-
-def _tasks_with(flag: str) -> Collection[str]:
-    return _ONLY_FOR.get(flag) or _ONLY_FOR.get(flag.partition(".")[0]) or METRICS
+            raise JaxcapError("--features takes the place of the images. Leave out --images.")
+        if self.languages:
+            parse_direction(self.languages)
+        if (separator := self.table.separator or "tab") not in ("tab", "\\t") and (
+            len(separator) > 1 or separator in ' "\r\n'
+        ):
+            raise JaxcapError(f"--table.separator={separator}: give one character, or tab.")

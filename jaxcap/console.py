@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 
 class _StandardError(logging.Handler):
-    """Looks the stream up at each message: progress bars and notebooks replace it."""
+    """This looks the stream up at each message, since progress bars and notebooks replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
@@ -25,7 +25,7 @@ def show_logs() -> None:
 
 @contextlib.contextmanager
 def progress(
-    title: str, total: int, done: int = 0, *, hidden: bool = False
+    title: str, total: int | None, done: int = 0, *, hidden: bool = False
 ) -> Iterator[Callable[[int], None]]:
     """Shows a bar on a terminal or in a notebook, and yields the function that advances it."""
     from rich import progress as bars

@@ -1,16 +1,21 @@
 """Writing files so that nothing half-written is ever read."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
+import platform
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+import psutil
 from filelock import FileLock
 
 from jaxcap.errors import JaxcapError
@@ -19,7 +24,7 @@ PARTIAL = ".partial-"
 
 
 def cache_folder() -> Path:
-    """The local cache: `JAXCAP_CACHE`, unless that is unset or remote, else the user's cache folder."""
+    """Returns `JAXCAP_CACHE` or, if that is unset or remote, the user's cache folder."""
     chosen = None if remote_cache() else os.environ.get("JAXCAP_CACHE")
     return Path(chosen or platformdirs.user_cache_dir("jaxcap")).expanduser()
 
@@ -45,18 +50,43 @@ def writing(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that takes `path`'s name only if the block ends well."""
-    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}")
+    with writing(path), scratch_in(path.parent, path.suffix) as scratch:
+        yield scratch
+        scratch.replace(path)
+
+
+@contextlib.contextmanager
+def scratch_in(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yields an unused hidden path, and deletes it afterwards. Its name tells which process owns it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    _sweep(folder.absolute())
+    scratch = folder / f"{PARTIAL}{_host()}-{os.getpid()}-{uuid.uuid4().hex[:12]}{suffix}"
     try:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield scratch
-            scratch.replace(path)
+        yield scratch
     finally:
         remove(scratch)
 
 
+@functools.cache
+def _sweep(folder: Path) -> None:
+    """Deletes killed processes' scratch files: this host's at once, and other hosts' after a day."""
+    for leftover in folder.glob(f"{PARTIAL}*"):
+        with contextlib.suppress(OSError):
+            owner = re.match(rf"{PARTIAL}{_host()}-(\d+)-", leftover.name)
+            if (
+                not psutil.pid_exists(int(owner[1]))
+                if owner
+                else time.time() - leftover.stat().st_mtime > 86_400
+            ):
+                remove(leftover)
+
+
+def _host() -> str:
+    return digest_of(platform.node().encode())[:8]
+
+
 def generated_once(name: str, write: Callable[[Path], None]) -> Path:
-    """A folder in the cache, which `write` makes on first use."""
+    """Returns a folder in the cache, which `write` makes on first use."""
     folder = cache_folder() / name
     with writing(folder), FileLock(f"{folder}.lock"):
         if not folder.exists():

@@ -13,10 +13,11 @@ from jaxcap.errors import JaxcapError
 
 VERBS = {
     "train": "train an experiment, or resume it (the default verb)",
-    "predict": "caption photographs, translate text or label documents, with a run",
+    "predict": "caption images, translate text or label documents, with a run",
     "evaluate": "score a run on a split",
-    "score": "score a COCO results file, with no model",
+    "score": "score a file of captions, with no model",
     "compare": "put the results of runs side by side",
+    "sweep": "train several seeds and settings, and compare them",
     "export": "write a run's weights, vocabulary, config and model card, to share",
     "demo": "try a run on a web page",
     "list": "list the experiments",
@@ -27,7 +28,7 @@ MISTAKE, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Gives the exit status: 0, 1 if some inputs failed, 2 for a mistake, or 128 plus a signal's number."""
+    """Runs a verb, and returns the status: 1 if some inputs failed, 2 for a mistake, or 128 + a signal."""
     console.show_logs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,7 +1,9 @@
-"""Folders in buckets, such as `gs://`, used through copies on the local disk."""
+"""Folders in buckets, such as `gs://`, used through copies on the local disk.
+
+fsspec's `rsync` would not do: it takes two files of one size for the same, and sends them in no set order.
+"""
 
 import contextlib
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,21 +12,21 @@ from typing import Any
 from filelock import FileLock
 
 from jaxcap.errors import JaxcapError
-from jaxcap.files import PARTIAL, cache_folder, is_remote, read_json, remove, write_json
+from jaxcap.files import cache_folder, digest_of, is_remote, read_json, remove, scratch_in, write_json
 
 _FILES_AT_ONCE = 256
 _VERSION_KEYS = ("size", "generation", "etag", "ETag", "mtime", "created")
 
 
 class Mirror:
-    """A remote folder and its local copy. A ledger notes which files are the same at both ends."""
+    """This is a remote folder and its local copy. A ledger notes which files are the same at both ends."""
 
     def __init__(self, address: str, folder: Path | None = None, *, purpose: str = "read") -> None:
         """Each purpose has a copy of its own, so that a reader never undoes what a writer has yet to send."""
         import fsspec
 
         self.address = address.rstrip("/")
-        home = cache_folder() / "remote" / purpose / hashlib.sha256(self.address.encode()).hexdigest()[:32]
+        home = cache_folder() / "remote" / purpose / digest_of(self.address.encode())
         self.folder = folder or home / "copy" / self.address.rpartition("/")[2]
         self._ledger = home / "ledger.json"
         self._lock = FileLock(home / "lock")
@@ -72,13 +74,13 @@ class Mirror:
             return self._system.isfile(self._root)
 
     def _fetch(self, names: Sequence[str]) -> None:
-        scratch = [self.folder / f"{PARTIAL}{number}-{id(self)}" for number in range(len(names))]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        sources = [f"{self._root}/{name}" for name in names]
-        self._system.get(sources, list(map(str, scratch)))
-        for name, file in zip(names, scratch, strict=True):
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            file.replace(self.folder / name)
+        with scratch_in(self.folder) as scratch:
+            scratch.mkdir()
+            files = [scratch / str(number) for number in range(len(names))]
+            self._system.get([f"{self._root}/{name}" for name in names], list(map(str, files)))
+            for name, file in zip(names, files, strict=True):
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                file.replace(self.folder / name)
 
     def _remote_versions(self, depth: int | None) -> dict[str, str]:
         self._system.invalidate_cache()
@@ -117,14 +119,14 @@ class Mirror:
 
 
 def _is_hidden(name: str) -> bool:
-    """Locks, half-written files, and `..`, which would lead out of the copy."""
+    """Tells whether a name is a lock's, a half-written file's, or `..`, which would lead out of the copy."""
     return any(part.startswith(".") for part in name.split("/"))
 
 
 def local_path(place: str, *, alone: bool = False) -> Path:
-    """A local path as it is, or a fresh copy of a remote one, for reading.
+    """Returns a local path as it is, or a fresh copy of a remote one, for reading.
 
-    A file comes with its folder, where its photographs are, or if `alone` with that folder's own files only.
+    A file comes with its folder, where its images are, or if `alone` with that folder's own files only.
     """
     if not is_remote(place):
         return Path(place).expanduser()
@@ -140,7 +142,7 @@ def local_path(place: str, *, alone: bool = False) -> Path:
 
 
 def local_file(place: str) -> Path:
-    """As `local_path`, for a file that needs nothing beside it and that may be missing."""
+    """Returns what `local_path` does, for a file that needs nothing beside it and that may be missing."""
     if not is_remote(place):
         return Path(place).expanduser()
     parent, _, name = place.rpartition("/")

@@ -28,7 +28,7 @@ def setting(
     hidden: bool = False,
     several: bool = False,
 ) -> Any:
-    """A dataclass field that is also a flag, with its help and its range. A hidden one is no flag.
+    """Returns a dataclass field that is also a flag, with its help and its range. A hidden one is no flag.
 
     One that takes `several` names keeps them as text with commas, and accepts a list or a repeated flag too.
     """
@@ -54,7 +54,7 @@ def own_fields(group: Any) -> list[dataclasses.Field]:
 
 
 def list_settings(group: Any, prefix: str = "") -> dict[str, Setting]:
-    """Every setting of a dataclass and of those inside it, by dotted name."""
+    """Returns every setting of a dataclass and of those inside it, by dotted name."""
     found: dict[str, Setting] = {}
     for field in own_fields(group):
         value = getattr(group, field.name)
@@ -87,7 +87,7 @@ def dotted(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def override(group: Settings, overrides: Mapping[str, Any], prefix: str = "") -> Settings:
-    """A copy with the dotted settings changed. Values may be text, as on the command line."""
+    """Returns a copy with the dotted settings changed. Values may be text, as on the command line."""
     known = list_settings(group, prefix)
     for name, value in overrides.items():
         if prefix + name not in known:

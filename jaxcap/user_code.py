@@ -29,7 +29,7 @@ def import_file(path: Path) -> ModuleType:
 
 
 def fault_in(path: Path, error: Exception) -> JaxcapError:
-    """An exception from the user's file as a short message, with the last line of the file that it passed."""
+    """Turns an exception into a short message that names the last line of the user's file that it passed."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
     place = f"{path}, line {lines[-1]}" if lines else path

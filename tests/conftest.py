@@ -1,3 +1,4 @@
+import importlib.metadata
 import logging
 import os
 import shutil
@@ -19,7 +20,10 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ.pop("JAXCAP_DISTRIBUTED", None)
     os.environ["JAXCAP_CACHE"] = cache
-    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling takes most of the time
+    # Compiling takes most of the time.
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort on this flag.
+        os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{cache}/compiled"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"

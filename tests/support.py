@@ -132,9 +132,9 @@ def random_model(model, words, source_shape=(3, 5), seed=0, spread=0.5):
     """A bound model whose weights, biases included, are all far from zero."""
     import jax
 
-    from jaxcap.nn.bound import Bound, for_vocabulary, initial_params
+    from jaxcap.nn.bound import BoundDecoder, initial_params, with_vocabulary
 
-    model, draw = for_vocabulary(model, words), np.random.default_rng(seed)
+    model, draw = with_vocabulary(model, words), np.random.default_rng(seed)
     shapes = jax.eval_shape(lambda: initial_params(model, jax.random.key(0), source_shape))
     params = jax.tree.map(lambda leaf: draw.normal(0, spread, leaf.shape).astype(np.float32), shapes)
-    return Bound(model, jax.device_put(params), words)
+    return BoundDecoder(model, jax.device_put(params))

@@ -70,6 +70,11 @@ quote() {
   printf '%s\n' "${line# }"
 }
 
+# On a pod, gcloud refuses to connect if ssh-agent holds other keys but not its own. With no agent it reads
+# the key's file.
+gcloud_key=$(awk '{ print $2 }' ~/.ssh/google_compute_engine.pub 2>/dev/null || true)
+[[ $gcloud_key && $(ssh-add -L 2>/dev/null) == *"$gcloud_key"* ]] || unset SSH_AUTH_SOCK
+
 tpus() {
   if [[ $dry_run ]]; then
     quote gcloud compute tpus "$@" "${where[@]}"

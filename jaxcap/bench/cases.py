@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import json
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -14,31 +15,35 @@ import jax.numpy as jnp
 import numpy as np
 import PIL.Image
 
+from jaxcap.assets import Member
 from jaxcap.bench import documents, translation, workload
-from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, att2in_flops, spelt, stopwatch
+from jaxcap.bench.epoch import epoch
+from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, as_text, att2in_flops, stopwatch
 from jaxcap.config import Config, CrossEntropy, Decoding, SelfCritical, Training
 from jaxcap.data.batching import Ragged
-from jaxcap.data.captions import CaptionedImage
-from jaxcap.data.documents.lanes import PackedDocuments
+from jaxcap.data.captions.records import CaptionedImage
+from jaxcap.data.documents.packing import PackedDocuments
 from jaxcap.data.feature_store import FeatureStore
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.files import remove
-from jaxcap.models import HAN, Att2in
-from jaxcap.nn.encoders import Encoder, resnet
+from jaxcap.generation.search import compiled, search_batch
+from jaxcap.generation.stages import decoder_stages
+from jaxcap.models import HAN, Att2in, Transformer
+from jaxcap.nn.bound import initial_params, with_vocabulary
+from jaxcap.nn.encoders import Encoder, own_features, resnet
 from jaxcap.nn.linear import Params
-from jaxcap.nn.precision import multiply, operand, resolve_precision, use_precision
+from jaxcap.nn.precision import matmul_forward, operand, resolve_precision, use_precision
 from jaxcap.objectives.rewards import build_reward
-from jaxcap.tasks.captioning.batches import TrainingSet
-from jaxcap.tasks.captioning.dataset import Split
-from jaxcap.tasks.classification.classifier import Classifier
-from jaxcap.tasks.classification.stage import DocumentBatches, build_stage
-from jaxcap.tasks.image_features import FeatureExtractor
-from jaxcap.tasks.writing.searching import compiled_search
-from jaxcap.tasks.writing.stages import build_stages
-from jaxcap.tasks.writing.writer import Writer
+from jaxcap.runs.directory import RunDirectory
+from jaxcap.tasks.base import task_of
+from jaxcap.tasks.classification.stages import classifier_stage
+from jaxcap.tasks.images.assets import ImageAssets
+from jaxcap.tasks.images.batches import TrainingImages
+from jaxcap.tasks.images.features import FeatureExtractor
 from jaxcap.tokens import END, RESERVED
+from jaxcap.training.batches import Batches
 from jaxcap.training.devices import Devices
-from jaxcap.training.loop import Loop
+from jaxcap.training.loop import CHECKPOINT_SECONDS, Loop
 from jaxcap.training.runtime import prepare_process
 from jaxcap.training.stage import Stage
 
@@ -70,45 +75,46 @@ class Cases:
         side = 4 * self.sizes.width if self.devices.are_cpus else 8192
         with use_precision(_precision(variant)):
             matrix = operand(jax.random.normal(jax.random.key(0), (side, side)))
-            square = jax.jit(multiply).lower(matrix, matrix).compile()
+            square = jax.jit(matmul_forward).lower(matrix, matrix).compile()
         return Work(stopwatch(lambda: square(matrix, matrix), jax.block_until_ready), {"flops": 2 * side**3})
 
     def xe(self, variant: str) -> Work:
         stage, weights = self.stage(CrossEntropy(), variant, self.sizes.images)
-        return self._steps(stage, weights, 1)._replace(facts=self._taught(self.sizes.images))
+        return self._steps(stage, weights, 1)._replace(facts=self._token_facts(self.sizes.images))
 
     def scst(self, variant: str) -> Work:
         sizes, count = self.sizes, self.sizes.sentences
         stage, weights = self.stage(SelfCritical(samples=count), variant, sizes.dataset_images)
-        tokens = self._taught(sizes.dataset_images)["tokens"]
+        tokens = self._token_facts(sizes.dataset_images)["tokens"]
         flops = att2in_flops(sizes, trained=count, decoded=count + 1, scored_tokens=tokens)
         return self._steps(stage, weights, 1)._replace(facts={"tokens": tokens, "flops": flops})
 
     def beam(self, variant: str) -> Work:
-        sizes, captioner = self.sizes, self.captioner(variant)
-        settings = Decoding(beam_size=sizes.sentences, max_length=sizes.positions)
-        search = compiled_search(
-            (captioner.model,), sizes.words, captioner.precision, settings, self.devices, False
+        work = self._beam(Member(self.captioner, self.weights(ends=False)), variant)
+        return work._replace(
+            facts=work.facts | {"flops": att2in_flops(self.sizes, decoded=self.sizes.sentences)}
         )
-        shared = self.devices.replicate([(self.weights(ends=False), captioner.scaling)])
-        batch = self.devices.split(([workload.features(sizes)], np.arange(sizes.images, dtype=np.int32)))
-        facts = {
-            "tokens": sizes.images * sizes.positions,
-            "flops": att2in_flops(sizes, decoded=sizes.sentences),
-        }
-        return Work(stopwatch(lambda: jax.device_get(search(shared, batch)), jax.block_until_ready), facts)
+
+    def transformer(self, variant: str) -> Work:
+        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.images, member=self._transformer())
+        return self._steps(stage, weights, 1)._replace(
+            facts={"tokens": self._token_facts(self.sizes.images)["tokens"]}
+        )
+
+    def transformer_beam(self, variant: str) -> Work:
+        return self._beam(self._transformer(), variant)
 
     def translate(self, variant: str) -> Work:
-        writer = translation.translator(self.sizes, self.vocabulary, _precision(variant))
-        steps = self._steps(*translation.stage(writer, self.sizes, self.devices), workload.PAIR_BATCHES)
+        translator = translation.translator(self.sizes, self.vocabulary, _precision(variant))
+        steps = self._steps(*translation.stage(*translator, self.sizes, self.devices), workload.PAIR_BATCHES)
         tokens = sum(len(ids) + 1 for _, targets in workload.pair_batches(self.sizes) for ids in targets)
         return Work(
             lambda _: steps.seconds(workload.PAIR_BATCHES), {"tokens": tokens / workload.PAIR_BATCHES}
         )
 
     def translate_beam(self, variant: str) -> Work:
-        writer = translation.translator(self.sizes, self.vocabulary, _precision(variant))
-        return translation.beam(writer, self.sizes, self.devices)
+        translator = translation.translator(self.sizes, self.vocabulary, _precision(variant))
+        return translation.beam(*translator, self.sizes, self.devices)
 
     def han(self, variant: str) -> Work:
         sizes, (every, classes) = self.sizes, documents.documents(self.sizes)
@@ -117,13 +123,15 @@ class Cases:
             precision=_precision(variant),  # type: ignore[arg-type]
             train=Training(batch_size=sizes.images, learning_rate=workload.LEARNING_RATE),
         )
-        names = tuple(map(str, range(documents.CLASSES)))
-        classifier = Classifier(config.model, self.vocabulary, {}, "en", config.precision, names)
-        batches = DocumentBatches(PackedDocuments(every, sizes.words), classes, config, self.devices)
-        steps = self._steps(
-            build_stage(config, classifier, batches, None), classifier.first_weights(0), documents.BATCHES
+        task, names = task_of(config), json.dumps(list(range(documents.CLASSES))).encode()
+        assets = task.open_assets(config, dict(zip(task.asset_files, (self.vocabulary, names), strict=True)))
+        stage = classifier_stage(
+            config, assets.model, PackedDocuments(every, sizes.words), classes, self.devices
         )
-        tokens = sum(len(words) for own, _ in documents.batches(sizes) for each in own for words in each)
+        steps = self._steps(stage, task.starting_params(config, assets, None), documents.BATCHES)
+        tokens = sum(
+            len(words) for batch, _ in documents.batches(sizes) for document in batch for words in document
+        )
         return Work(lambda _: steps.seconds(documents.BATCHES), {"tokens": tokens / documents.BATCHES})
 
     def encoder(self, variant: str) -> Work:
@@ -133,14 +141,14 @@ class Cases:
             lambda leaf: random.normal(0, 0.02, leaf.shape).astype(np.float32), shapes["params"]
         )
         extractor = FeatureExtractor(Encoder(module, params), devices=self.devices)
-        photographs = [PIL.Image.fromarray(image) for image in pixels]
-        step = stopwatch(lambda: list(extractor.extract(photographs)), len)
+        images = [PIL.Image.fromarray(image) for image in pixels]
+        step = stopwatch(lambda: list(extractor.extract(images)), len)
         return Work(step, {"flops": len(pixels) * workload.RESNET50_FLOPS})
 
     def loop(self, variant: str) -> Work:
         steps = LOOP_STEPS * (1 if self.devices.are_cpus else 20)
         stage, weights = self._loop_stage(_precision(variant), steps)
-        facts = self._taught(self.sizes.dataset_images)
+        facts = self._token_facts(self.sizes.dataset_images)
         if variant == "bare_step":
             bare = self._steps(stage, weights, LOOP_STEPS)
             return Work(lambda _: bare.seconds(steps), facts)
@@ -148,21 +156,27 @@ class Cases:
         def seconds(_: int) -> float:
             times = []
 
-            def batches(start: int, stop: int) -> Generator[Any, None, None]:
+            def between(start: int, stop: int) -> Generator[Any, None, None]:
                 try:
-                    for batch in stage.batches(start, stop):
+                    for batch in Batches.between(stage.batches, start, stop):
                         times.append(time.perf_counter())
                         yield batch
                 finally:
                     times.append(time.perf_counter())
 
-            loop = Loop(Path(mkdtemp(dir=self.folder)), self.devices, on_commit=lambda: None)
-            loop.run([dataclasses.replace(stage, batches=batches)], weights)
-            remove(loop.folder)
+            stage.batches.between = between  # type: ignore[method-assign]
+            loop = Loop(RunDirectory(stage.config.replace({"workdir": mkdtemp(dir=self.folder)})), [])
+            loop.run([stage], lambda: weights)
+            remove(loop.storage.path)
             # A round ends in a checkpoint, which counts as often as a real run would write one.
-            return (times[-1] - times[0]) / steps + loop.seconds["checkpoints"] / Training().checkpoint_every
+            return (times[-1] - times[0]) / steps * (1 + loop.seconds["checkpoints"] / CHECKPOINT_SECONDS)
 
         return Work(seconds, facts)
+
+    def epoch(self, variant: str) -> Work:
+        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.dataset_images)
+        stage.config = stage.config.with_training(epochs=1, log_every=Training().log_every)
+        return epoch(stage, weights, self.captioner, self.sizes, self.folder)
 
     def reward(self, variant: str) -> Work:
         corpus = workload.captions(self.sizes, self.sizes.dataset_images)
@@ -170,25 +184,41 @@ class Cases:
         reward = self.devices.replicate(build_reward("cider", corpus))
         facts = {"table_seconds": time.perf_counter() - start}
         facts["table_bytes"] = sum(leaf.nbytes for leaf in jax.tree.leaves(reward))
-        batch = self._padded(workload.trials(self.sizes, corpus)), self._padded(corpus[: self.sizes.images])
+        batch = self._padded(workload.rollouts(self.sizes, corpus)), self._padded(corpus[: self.sizes.images])
         score = jax.jit(lambda reward, *batch: jax.vmap(reward)(*batch))
         facts["rewards"] = jax.device_get(score(reward, *batch)).tolist()
         return Work(stopwatch(lambda: score(reward, *batch), jax.block_until_ready), facts)
 
     @functools.cached_property
-    def vocabulary(self) -> Vocabulary:
-        words = [spelt(range(RESERVED, self.sizes.words))]
-        return Vocabulary.build(words, kind="word", min_count=1, size=self.sizes.words)
+    def vocabulary(self) -> bytes:
+        words = [as_text(range(RESERVED, self.sizes.words))]
+        return Vocabulary.build(
+            words, kind="word", min_count=1, size=self.sizes.words, keep_private=True
+        ).to_bytes()
 
-    def captioner(self, variant: str) -> Writer:
+    @functools.cached_property
+    def captioner(self) -> ImageAssets:
         sizes = self.sizes
-        model = Att2in(width=sizes.width, embedding_width=sizes.width, attention_width=sizes.width)
-        scaling = {"mean": np.zeros(sizes.channels, np.float32), "scale": np.ones(sizes.channels, np.float32)}
-        return Writer(model, self.vocabulary, scaling, "en", _precision(variant))
+        return ImageAssets(
+            files={},
+            model=with_vocabulary(
+                Att2in(width=sizes.width, embedding_width=sizes.width, attention_width=sizes.width),
+                sizes.words,
+            ),
+            vocabulary=Vocabulary(self.vocabulary),
+            source_shape=(sizes.regions, sizes.channels),
+            scaling={
+                "mean": np.zeros(sizes.channels, np.float32),
+                "scale": np.ones(sizes.channels, np.float32),
+            },
+            encoder=own_features(sizes.regions, sizes.channels),
+            language="en",
+            usual_length=sizes.positions,
+            longest_length=sizes.positions,
+        )
 
     def weights(self, *, ends: bool = True) -> Params:
-        shape = (self.sizes.regions, self.sizes.channels)
-        weights = jax.tree.map(np.array, self.captioner("jaxcap").first_weights(0, shape))
+        weights = _random_weights(self.captioner)
         into_gates = [weights[name]["matrix"] for name in ("from_word", "from_hidden", "from_context")]
         last = weights["to_words"]
         workload.imitate_captions(
@@ -197,46 +227,73 @@ class Cases:
         return weights
 
     def stage(
-        self, objective: CrossEntropy | SelfCritical, variant: str, images: int, steps: int | None = None
+        self,
+        objective: CrossEntropy | SelfCritical,
+        variant: str,
+        images: int,
+        steps: int | None = None,
+        member: Member | None = None,
     ) -> tuple[Stage, Params]:
-        sizes, captioner = self.sizes, self.captioner(variant)
+        sizes, (assets, weights) = self.sizes, member or (self.captioner, self.weights())
         corpus, store = workload.captions(sizes, images), FeatureStore(self.folder / "features")
         names = [str(number) for number in range(images)]
         rows = zip(names, itertools.cycle(workload.features(sizes)))
         store.add((name, row) for name, row in rows if name not in store)
         described = [
-            CaptionedImage(n, Path(n), tuple(map(spelt, c))) for n, c in zip(names, corpus, strict=True)
+            CaptionedImage(n, Path(n), tuple(map(as_text, c))) for n, c in zip(names, corpus, strict=True)
         ]
-        sentences = [text for image in described for text in image.captions]
-        data = TrainingSet(Split(described, names, store), sentences, captioner.vocabulary, self.devices)
-        config = Config(
-            model=captioner.model,
-            objective=objective,
-            train=Training(batch_size=sizes.images, steps=steps, learning_rate=workload.LEARNING_RATE),
-            decode=Decoding(max_length=sizes.positions),
+        data = TrainingImages(
+            described, lambda rows: store.read([names[row] for row in rows]), assets, self.devices
         )
-        return build_stages(config, captioner, data, None)[-1], self.weights()
+        # A row of the log waits for the device, so the last steps are timed to their end.
+        log_every = min(steps or 1, 4 * LOOP_STEPS)
+        config = Config(
+            model=assets.model,
+            objective=objective,
+            train=Training(
+                batch_size=sizes.images,
+                steps=steps,
+                learning_rate=workload.LEARNING_RATE,
+                log_every=log_every,
+            ),
+            decode=Decoding(max_length=sizes.positions),
+        ).replace({"precision": _precision(variant)})
+        return decoder_stages(config, assets, data)[-1], weights
+
+    def _transformer(self) -> Member:
+        sizes = self.sizes
+        model = Transformer(width=sizes.width, feedforward_width=4 * sizes.width, **workload.TRANSFORMER)  # type: ignore[arg-type]
+        assets = dataclasses.replace(self.captioner, model=with_vocabulary(model, sizes.words))
+        weights = _random_weights(assets)
+        weights["word_bias"][END] = workload.NEVER
+        return Member(assets, weights)
+
+    def _beam(self, member: Member, variant: str) -> Work:
+        sizes, models = self.sizes, (member.assets.model,)
+        settings = Decoding(beam_size=sizes.sentences, max_length=sizes.positions)
+        search = compiled(search_batch, _precision(variant), self.devices, models, settings, False)
+        shared = self.devices.replicate([(member.params, member.assets.scaling)])
+        batch = self.devices.split(([workload.features(sizes)], np.arange(sizes.images, dtype=np.int32)))
+        seconds = stopwatch(lambda: jax.device_get(search(shared, batch)), jax.block_until_ready)
+        return Work(seconds, {"tokens": sizes.images * sizes.positions})
 
     @functools.cache  # noqa: B019 (the loop and its bare step share one compilation)
     def _loop_stage(self, precision: str, steps: int) -> tuple[Stage, Params]:
-        stage, weights = self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
-        # A row of the log waits for the device, so the last steps are timed to their end.
-        settings = dataclasses.replace(stage.settings, log_every=min(steps, 4 * LOOP_STEPS))
-        return dataclasses.replace(stage, settings=settings), weights
+        return self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
 
     def _steps(self, stage: Stage, weights: Params, distinct: int) -> Work:
-        """The compiled step, over batches that are on the device already."""
-        state = self.devices.replicate(stage.first_state(weights))
-        batches = itertools.cycle(list(stage.batches(0, distinct)))
+        """Times the compiled step, over batches that are on the device already."""
+        state = self.devices.replicate(stage.initial_state(weights))
+        batches = itertools.cycle(list(stage.batches.between(0, distinct)))
 
         def step() -> Any:
             nonlocal state
-            state, _ = stage.update(state, stage.shared, next(batches))
+            state, _ = stage.update(state, stage.arguments, next(batches))
             return state
 
         return Work(stopwatch(step, jax.block_until_ready))
 
-    def _taught(self, images: int) -> dict[str, Any]:
+    def _token_facts(self, images: int) -> dict[str, Any]:
         sizes = self.sizes
         total = sum(len(ids) + 1 for image in workload.captions(sizes, images) for ids in image)
         tokens = total * sizes.images / images
@@ -248,5 +305,13 @@ class Cases:
         return jnp.asarray(rows.padded(indices, self.sizes.positions))
 
 
+def _random_weights(assets: ImageAssets) -> Params:
+    init = jax.jit(lambda key: initial_params(assets.model, key, assets.source_shape))
+    return jax.tree.map(np.array, init(jax.random.key(0)))
+
+
 def _precision(variant: str) -> str:
-    return "float32" if variant.endswith("float32") else resolve_precision("auto")
+    """Returns a variant's precision. On a GPU float32 means TF32, as it does for the baseline."""
+    if variant != "jaxcap_float32":
+        return resolve_precision("auto")
+    return "tensorfloat32" if jax.default_backend() == "gpu" else "float32"

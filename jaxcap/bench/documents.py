@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxcap.bench.workload import Sizes
 from jaxcap.data.batching import EMPTY, Plan
-from jaxcap.data.documents.lanes import BUCKETS, LANE, ROWS_PER_BUCKET, PackedDocuments
+from jaxcap.data.documents.packing import BUCKETS, DOCUMENTS_PER_BUCKET, ROW_LENGTH, PackedDocuments
 from jaxcap.tokens import RESERVED
 
 SIZES = {"images": 64, "dataset_images": 4096, "words": 30_000}
@@ -12,16 +12,16 @@ SIZES = {"images": 64, "dataset_images": 4096, "words": 30_000}
 MODEL = {"embedding_width": 200, "width": 50, "dropout": 0.4, "word_dropout": 0.2}
 CLASSES, BATCHES = 2, 16
 _LOG_SENTENCES, _LOG_WORDS = (2.37, 0.64), (2.85, 0.68)
-"""The mean and spread of the logarithms of a review's sentences, and of a sentence's words."""
+"""These are the mean and spread of the logarithms of a review's sentences, and of a sentence's words."""
 
 Document = list[list[int]]
 
 
 def documents(sizes: Sizes) -> tuple[list[Document], list[int]]:
-    """With their classes. The words follow Zipf's law."""
+    """Returns documents whose words follow Zipf's law, and their classes."""
     random = np.random.default_rng(0)
     counts = random.lognormal(*_LOG_SENTENCES, sizes.dataset_images).round().clip(1, 90).astype(int)
-    lengths = random.lognormal(*_LOG_WORDS, counts.sum()).round().clip(1, LANE).astype(int)
+    lengths = random.lognormal(*_LOG_WORDS, counts.sum()).round().clip(1, ROW_LENGTH).astype(int)
     weights = 1 / np.arange(1, sizes.words - RESERVED + 1)
     ids = RESERVED + random.choice(len(weights), lengths.sum(), p=weights / weights.sum())
     sentences = iter(np.split(ids, lengths.cumsum()))
@@ -31,6 +31,6 @@ def documents(sizes: Sizes) -> tuple[list[Document], list[int]]:
 
 def batches(sizes: Sizes) -> list[tuple[list[Document], list[int]]]:
     every, classes = documents(sizes)
-    plan = Plan(PackedDocuments(every, sizes.words).lanes, sizes.images, 0, BUCKETS, ROWS_PER_BUCKET)
+    plan = Plan(PackedDocuments(every, sizes.words).sizes, sizes.images, 0, BUCKETS, DOCUMENTS_PER_BUCKET)
     chosen = ([row for row in plan.batch(step)[0] if row != EMPTY] for step in range(BATCHES))
     return [([every[row] for row in rows], [classes[row] for row in rows]) for rows in chosen]

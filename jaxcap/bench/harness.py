@@ -25,14 +25,17 @@ Ask = Callable[..., Any]
 Row = dict[str, Any]
 
 _OURS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # PyTorch needs its part of a GPU
+_DEFAULT_PRECISION = {"cpu": "float32", "gpu": "tensorfloat32", "tpu": "bfloat16"}
+_OWN_FIGURES = ("table_", "outside_step_share", "validation_seconds", "checkpoint_seconds")
 _THEIRS = {"MALLOC_MMAP_THRESHOLD_": "2000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
 
 def measure(case: str, changes: dict[str, int], rounds: int, also: Collection[str] = ()) -> Iterator[Row]:
-    """A row for each batch size. `changes` replaces fields of `Sizes`, and `also` names further variants."""
+    """Returns a row for each batch size. `changes` overrides `Sizes`, and `also` adds variants."""
     usual = {
         "reward": {"dataset_images": COCO_IMAGES},
         "han": documents.SIZES,
+        "epoch": {"dataset_images": 512},
         "translate": TRANSLATION,
         "translate_beam": TRANSLATION,
     }
@@ -49,29 +52,35 @@ def _measure(case: str, sizes: Sizes, rounds: int, also: Collection[str]) -> Row
         ours = stack.enter_context(_worker("jaxcap.bench.cases", _OURS))
         about = ours("start")
         sides = {"jaxcap": ours}
-        if theirs := _baseline(stack, about["platform"]):
+        if theirs := None if case == "epoch" else _baseline(stack, about["platform"]):
             sides["baseline"] = theirs
         for ask in sides.values():
             ask("choose", dataclasses.asdict(sizes))
-        for variant in _extra_variants(case, about["precision"], also):
-            if ask := theirs if variant.startswith("baseline") else ours:  # type: ignore[assignment]
+        # ResNet has JAX's default precision, whatever the others have.
+        precision = _DEFAULT_PRECISION[about["platform"]] if case == "encoder" else about["precision"]
+        for variant in _extra_variants(case, precision, also):
+            if ask := theirs if variant.startswith(("baseline", "tuned")) else ours:  # type: ignore[assignment]
                 sides[variant] = ask
         log.info(f"{case}, a batch of {sizes.images}: timing {', '.join(sides)}")
         facts = {variant: ask("prepare", variant, case, variant) for variant, ask in sides.items()}
-        # ResNet always multiplies in float32.
         rate = ours("prepare", "rate", "matrix_rate", "jaxcap_float32" if case == "encoder" else "jaxcap")
         sides["rate"] = ours
         times = [{name: ask("round", name) for name, ask in sides.items()} for _ in range(rounds)]
-    matrix_rate = rate["flops"] / min(each["rate"] for each in times)
-    seconds = {variant: statistics.median(each[variant] for each in times) for variant in facts}
-    about |= {"precision": "float32"} if case == "encoder" else {}
-    return {"case": case, "images": sizes.images} | _figures(seconds, facts, matrix_rate) | about
+    matrix_rate = rate["flops"] / min(timing["rate"] for timing in times)
+    seconds = {variant: statistics.median(timing[variant] for timing in times) for variant in facts}
+    about |= {"precision": precision}
+    return {"case": case, "images": sizes.images} | _figures(seconds, facts, matrix_rate, precision) | about
 
 
-def _figures(seconds: dict[str, float], facts: dict[str, Row], matrix_rate: float) -> Row:
+def _figures(seconds: dict[str, float], facts: dict[str, Row], matrix_rate: float, precision: str) -> Row:
     ours, theirs, step = facts["jaxcap"], facts.get("baseline", {}), seconds["jaxcap"]
-    row: Row = {"jaxcap": step, "baseline": None, "ratio": seconds["baseline"] / step if theirs else None}
+    # Both ratios are at jaxcap's own precision.
+    suffix = "_bfloat16" * (precision == "bfloat16")
+    usual, tuned = seconds.get(f"baseline{suffix}"), seconds.pop(f"tuned{suffix}", None)
+    row: Row = {"jaxcap": step, "baseline": None, "ratio": usual and usual / step}
     row |= seconds | {
+        "tuned": tuned,
+        "tuned_ratio": tuned and tuned / step,
         "tokens_per_second": ours["tokens"] / step if "tokens" in ours else None,
         "compile_seconds": ours["compile_seconds"],
         "peak_memory_bytes": ours["peak_bytes"],
@@ -83,15 +92,18 @@ def _figures(seconds: dict[str, float], facts: dict[str, Row], matrix_rate: floa
         row["bare_step_share"] = seconds["bare_step"] / step
     if "rewards" in theirs:
         row["largest_difference"] = np.abs(np.subtract(ours["rewards"], theirs["rewards"])).max()
-    return row | {name: value for name, value in ours.items() if name.startswith("table_")}
+    return row | {name: value for name, value in ours.items() if name.startswith(_OWN_FIGURES)}
 
 
 def _extra_variants(case: str, precision: str, also: Collection[str]) -> list[str]:
-    if case == "reward":
+    if case == "epoch":
         return []
+    if case == "reward":
+        return ["baseline_bfloat16"] * (precision == "bfloat16")
     variants = {"loop": ["bare_step"], "beam": ["baseline_top_k"]}.get(case, [])
-    if precision == "bfloat16":
-        variants += ["baseline_bfloat16"] + ["jaxcap_float32"] * (case != "encoder")
+    variants += (
+        ["tuned_bfloat16", "baseline_bfloat16", "jaxcap_float32"] if precision == "bfloat16" else ["tuned"]
+    )
     return list(dict.fromkeys([*variants, *(f"baseline_{name}" for name in also)]))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from jaxcap.bench.workload import Sizes, Work
 
 _SHORTEST_ROUND = 0.5
-"""Seconds. Quick steps are repeated to fill it."""
+"""Quick steps are repeated until a round has lasted this many seconds."""
 
 
 class Worker:

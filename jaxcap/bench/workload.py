@@ -12,14 +12,16 @@ from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Plan
 from jaxcap.tokens import END, RESERVED
 
 COCO_LENGTHS = {7: 48, 8: 821, 9: 1138, 10: 1086, 11: 757, 12: 462, 13: 276, 14: 160, 15: 88, 16: 169}
-"""How many of 5,005 COCO validation captions have each number of words, cut at 16 as is usual."""
+"""This counts 5,005 COCO validation captions by their number of words, cut at 16 as is usual."""
 COCO_IMAGES = 113_287
 LOOP_STEPS = 12
 LEARNING_RATE = 1e-9
-"""So low that every round samples from the same model."""
+"""It is so low that every round samples from the same model."""
 RESNET50_FLOPS = 8.17e9
 TRANSLATION = {"images": 64, "dataset_images": 29_000, "words": 4_000}
-"""The sizes of `rnnsearch` on Multi30k. There, an image stands for a sentence pair."""
+"""These are the sizes of `rnnsearch` on Multi30k. There, an image stands for a sentence pair."""
+TRANSFORMER = {"heads": 8, "layers": 3, "encoder_layers": 3, "dropout": 0.1}
+"""This is half the depth of the usual captioner. Its feed-forward networks have four times the width."""
 PAIR_BATCHES, BEAM_BATCHES = 12, 4
 """Batches differ in length, so a figure is the mean of this many."""
 _MEAN_LOG_LENGTHS, _LOG_LENGTH_COVARIANCE = [2.66, 2.61], [[0.129, 0.097], [0.097, 0.101]]
@@ -32,7 +34,7 @@ class Sizes:
     images: int = 16
     dataset_images: int = 1024
     sentences: int = 5
-    """An image's captions, samples or beams."""
+    """These are an image's captions, samples or beams."""
     regions: int = 49
     channels: int = 2048
     words: int = 9488
@@ -42,12 +44,12 @@ class Sizes:
 
 class Work(NamedTuple):
     seconds: Callable[[int], float]
-    """Runs that many steps, and gives the time of one."""
+    """This runs that many steps, and returns the time of one."""
     facts: dict[str, Any] = {}  # noqa: RUF012
 
 
 def stopwatch(step: Callable[[], Any], wait: Callable[[Any], Any]) -> Callable[[int], float]:
-    """As in training, the host waits for the device only after the last step."""
+    """Times steps. As in training, the host waits for the device only after the last one."""
 
     def seconds(steps: int) -> float:
         start = time.perf_counter()
@@ -63,8 +65,8 @@ def shared_among(seconds: Callable[[int], float], batches: int) -> Callable[[int
     return lambda steps: seconds(steps) / batches
 
 
-def spelt(ids: Sequence[int]) -> str:
-    """Words that sort as their ids do, so that a vocabulary gives those ids back."""
+def as_text(ids: Sequence[int]) -> str:
+    """Returns words that sort as their ids do, so that a vocabulary gives those ids back."""
     return " ".join(f"w{token:06}" for token in ids)
 
 
@@ -75,13 +77,13 @@ def pairs(sizes: Sizes) -> list[tuple[list[int], list[int]]]:
     lengths = np.exp(logs).round().astype(int).clip(1, _LONGEST_PAIR)
     ids = random.integers(RESERVED, sizes.words, (*lengths.shape, _LONGEST_PAIR))
     return [
-        (own[0, :source].tolist(), own[1, :target].tolist())
-        for own, (source, target) in zip(ids, lengths, strict=True)
+        (pair[0, :source].tolist(), pair[1, :target].tolist())
+        for pair, (source, target) in zip(ids, lengths, strict=True)
     ]
 
 
 def pair_batches(sizes: Sizes) -> list[tuple[list[list[int]], list[list[int]]]]:
-    """The sources and targets of the first batches that training makes, in which lengths are alike."""
+    """Returns the sources and targets of the first batches that training would make."""
     every = pairs(sizes)
     plan = Plan(np.array([max(map(len, pair)) + 1 for pair in every]), sizes.images, 0, PAIR_BUCKETS)
     batches = ([every[row] for row in plan.batch(step)[0] if row != EMPTY] for step in range(PAIR_BATCHES))
@@ -93,7 +95,7 @@ def sources(sizes: Sizes) -> list[list[int]]:
 
 
 def captions(sizes: Sizes, images: int, seed: int = 0) -> list[list[list[int]]]:
-    """Each image's captions as ids, without END. The words follow Zipf's law."""
+    """Returns each image's captions as ids, without END. The words follow Zipf's law."""
     random = np.random.default_rng(seed)
     counts = np.array(list(COCO_LENGTHS.values()))
     lengths = random.choice(list(COCO_LENGTHS), (images, sizes.sentences), p=counts / counts.sum())
@@ -105,8 +107,8 @@ def captions(sizes: Sizes, images: int, seed: int = 0) -> list[list[list[int]]]:
     ]
 
 
-def trials(sizes: Sizes, corpus: list[list[list[int]]]) -> list[list[list[int]]]:
-    """For one batch, samples and a greedy sentence to reward. Each starts as a reference does."""
+def rollouts(sizes: Sizes, corpus: list[list[list[int]]]) -> list[list[list[int]]]:
+    """Returns one batch's samples and greedy sentences. Each starts as a reference does."""
     others = captions(dataclasses.replace(sizes, sentences=sizes.sentences + 1), sizes.images, seed=1)
     return [
         [references[index % sizes.sentences][:5] + ids[5:] for index, ids in enumerate(sentences)]
@@ -151,7 +153,7 @@ def pixels(sizes: Sizes) -> UInt8[np.ndarray, "images 224 224 3"]:
 
 
 def att2in_flops(sizes: Sizes, *, trained: int = 0, decoded: int = 0, scored_tokens: float = 0) -> float:
-    """The matrix products of a step, with no credit for padding in the vocabulary layer.
+    """Counts a step's matmul FLOPs, with no credit for padding in the vocabulary layer.
 
     `trained` and `decoded` count the sentences for each image that get a gradient, and that are rolled out.
     A rolled-out sentence's gradient needs no second pass forward.
@@ -161,5 +163,5 @@ def att2in_flops(sizes: Sizes, *, trained: int = 0, decoded: int = 0, scored_tok
     recurrence = 2 * width * (13 * width + sizes.regions)
     vocabulary = 2 * width * sizes.words
     passes = 2 if decoded else 3
-    each = passes * trained * recurrence + decoded * (recurrence + vocabulary)
-    return encoding + sizes.images * sizes.positions * each + passes * scored_tokens * vocabulary
+    per_position = passes * trained * recurrence + decoded * (recurrence + vocabulary)
+    return encoding + sizes.images * sizes.positions * per_position + passes * scored_tokens * vocabulary

@@ -1,4 +1,4 @@
-"""`jaxcap bench`."""
+"""`jaxcap bench` times jaxcap beside a PyTorch baseline."""
 
 import json
 from collections.abc import Sequence
@@ -8,15 +8,23 @@ from jaxcap.commands.flags import Parser
 from jaxcap.commands.tables import print_table
 from jaxcap.errors import JaxcapError
 
-CASES = ("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam", "han")
+CASES = (
+    *("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam", "han"),
+    *("transformer", "transformer_beam", "epoch"),
+)
+_COMPILED = ("xe", "scst", "beam")
 _ON_REQUEST = ("reward",)
 _FORMATS = {
     "images": "{}", "jaxcap": "{:.4g} s", "baseline": "{:.4g} s", "ratio": "{:.2f}",
+    "tuned": "{:.4g} s", "tuned_ratio": "{:.2f}",
     "jaxcap_float32": "{:.4g} s", "baseline_bfloat16": "{:.4g} s", "baseline_compiled": "{:.4g} s",
     "baseline_top_k": "{:.4g} s", "bare_step_share": "{:.0%}", "tokens_per_second": "{:,.0f}",
     "compile_seconds": "{:.1f}", "peak_memory_bytes": "{:,}", "baseline_peak_memory_bytes": "{:,}",
     "matrix_rate_share": "{:.0%}", "matrix_rate_gflops": "{:,.0f}", "table_seconds": "{:.1f}",
-    "table_bytes": "{:,}", "largest_difference": "{:.1e}", "device": "{}", "precision": "{}",
+    "table_bytes": "{:,}", "largest_difference": "{:.1e}", "outside_step_share": "{:.0%}",
+    "validation_seconds": "{:.2f}", "checkpoint_seconds": "{:.2f}", "kernels": "{:,}",
+    "traffic_bytes": "{:,}", "host_loops": "{}", "argument_bytes": "{:,}", "temporary_bytes": "{:,}",
+    "compiled_for": "{}", "device": "{}", "precision": "{}",
 }  # fmt: skip
 
 
@@ -47,6 +55,12 @@ def run(arguments: Sequence[str]) -> int:
         choices=("compiled", "bfloat16"),
         help="time the baseline under torch.compile, or in bfloat16 on a CPU that lacks it; repeatable",
     )
+    parser.add_argument(
+        "--compile_for",
+        choices=("h100",),
+        help=f"time nothing, and count the kernels, traffic and memory of {', '.join(_COMPILED)} at 256 "
+        "images",
+    )
     parsed, _ = parser.parse(arguments)
     if unknown := [case for case in parsed.cases if case not in CASES + _ON_REQUEST]:
         raise JaxcapError(f"There is no case {unknown[0]}. Choose from {', '.join(CASES + _ON_REQUEST)}.")
@@ -58,9 +72,16 @@ def run(arguments: Sequence[str]) -> int:
         if value < least:
             raise JaxcapError(f"--{name}={value}: it must be at least {least}.")
 
-    from jaxcap.bench.harness import measure
+    if parsed.compile_for:
+        if not set(parsed.cases) <= set(_COMPILED) or parsed.also or parsed.dataset_images:
+            raise JaxcapError(f"--compile_for takes the cases {', '.join(_COMPILED)}, and --images alone.")
+        from jaxcap.bench.cross_compiling import compile_for_h100
 
-    rows = [row for case in parsed.cases or CASES for row in measure(case, sizes, parsed.rounds, parsed.also)]
+        rows = [compile_for_h100(case, parsed.images or 256) for case in parsed.cases or _COMPILED]
+    else:
+        from jaxcap.bench.harness import measure
+
+        rows = [r for case in parsed.cases or CASES for r in measure(case, sizes, parsed.rounds, parsed.also)]
     if parsed.json:
         print(json.dumps(rows, indent=2))
     else:

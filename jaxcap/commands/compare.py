@@ -1,56 +1,136 @@
-"""`jaxcap compare`."""
+"""`jaxcap compare` puts finished runs' results side by side, and tests each against the first."""
 
+import argparse
 import json
-import logging
 from collections.abc import Sequence
+from typing import Any
 
 from jaxcap.commands.flags import Parser
-from jaxcap.commands.tables import print_score_rows
-from jaxcap.config import Decoding
-from jaxcap.errors import JaxcapError
-from jaxcap.files import read_json
+from jaxcap.commands.tables import as_latex, as_markdown, print_table, warn_of_baselines
+from jaxcap.metrics.parts import ScoreTable, label, score_table
 
-log = logging.getLogger(__name__)
+_MAIN_SCORES = (
+    "bleu4",
+    "meteor",
+    "rouge_l",
+    "cider",
+    "spice",
+    "bleu",
+    "bleu_lowercase",
+    "chrf",
+    "round_trip",
+    "accuracy",
+    "macro_f1",
+    "recall",
+    "spearman",
+)
+_TESTS = ("p_value", "p_two_sided")
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = Parser("compare", "RUN... [--split=SPLIT] [--json]", "Prints finished runs' results in a table.")
-    parser.add_argument("runs", metavar="RUN", nargs="+", help="run folders")
-    parser.add_argument("--split", choices=("val", "test"), help="one split alone (default: both)")
-    parser.add_json("print one object, from run to split to scores")
-    parsed, _ = parser.parse(arguments)
-
-    from jaxcap.tasks import run_folder, saved_config
-    from jaxcap.tasks.places import local_run
-
-    results: dict[str, dict[str, dict[str, float]]] = {}
-    data, languages, decodings = set(), set(), set()
-    for place in parsed.runs:
-        folder = local_run(place)
-        saved = saved_config.read_saved(folder)
-        results[place] = {}
-        if not (folder / run_folder.RESULTS).exists():
-            log.warning(f"{place} has no results yet. Its training command resumes it.")
-            continue
-        scored = read_json(folder / run_folder.RESULTS)
-        results[place] = {split: scores for split, scores in scored.items() if parsed.split in (None, split)}
-        data.add((read_json(folder / run_folder.RECORD)["digests"]["data"], saved["split_seed"]))
-        languages.add(saved.get("language"))
-        decodings.add(frozenset((vars(Decoding()) | saved.get("decode", {})).items()))
-    if not any(results.values()):
-        raise JaxcapError(f"None of these runs has {parsed.split or 'any'} scores.")
-    if len(data) > 1:
-        log.warning("These runs differ in their data or its splits, so their scores are not comparable.")
-    if len(languages) > 1:
-        log.warning("These runs differ in --language, which decides how captions are split and scored.")
-    if unshared := frozenset.union(*decodings) - frozenset.intersection(*decodings):
-        flags = ", ".join(sorted({f"--decode.{name}" for name, _ in unshared}))
-        log.warning(f"These runs were scored with different {flags}. `jaxcap evaluate` can score them alike.")
-    if parsed.json:
-        print(json.dumps(results))
-        return 0
-    splits = [split for split in ("val", "test") if any(split in each for each in results.values())]
-    print_score_rows(
-        [(f"{split:4}  {place}", each.get(split, {})) for split in splits for place, each in results.items()]
+    parser = Parser(
+        "compare",
+        "RUN... [--split=SPLIT] [--format=FORMAT] [--json]",
+        "Prints finished runs' results in a table, with a paired test of each against the first.",
     )
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="run folders")
+    parser.add_argument(
+        "--trust_code", action="store_true", help="execute a run's model file, to decode it again"
+    )
+    add_table_flags(parser)
+    parsed, _ = parser.parse(arguments)
+    print_comparison(parsed.runs, parsed, parsed.trust_code)
     return 0
+
+
+def add_table_flags(parser: Parser) -> None:
+    parser.add_argument("--split", choices=("val", "test"), help="one split alone (default: both)")
+    parser.add_argument(
+        "--format", choices=("text", "markdown", "latex", "csv"), default="text", help="[text]"
+    )
+    parser.add_json("print one object, from run to split to scores")
+
+
+def print_comparison(places: Sequence[str], parsed: argparse.Namespace, trust_code: bool) -> None:
+    from jaxcap.runs.comparison import compare
+    from jaxcap.runs.output_files import as_csv
+
+    runs = compare(places, parsed.split, trust_code)
+    named = {f"{run.place}, {split}": scores for run in runs for split, scores in run.results.items()}
+    if parsed.json or parsed.format == "csv":
+        warn_of_baselines(named)
+        text = (
+            json.dumps({run.place: run.results for run in runs}) + "\n"
+            if parsed.json
+            else as_csv(_numbers(runs))
+        )
+        print(text, end="")
+        return
+    table = score_table(named)
+    rows = _rows(runs, table)
+    notes = ["In brackets is the 95% bootstrap interval."]
+    if tested := next(
+        (
+            name
+            for run in runs
+            if run.results
+            for name in run.measures
+            if name in table.measures and name != "round_trip"
+        ),
+        None,
+    ):
+        notes += [f"p is from a paired bootstrap test of {label(tested)} against the first run."] * (
+            "p" in rows[0]
+        )
+    notes += [*(f"{label(measure)}: {text}" for measure, text in table.signatures), *table.warnings]
+    if parsed.format == "text":
+        print_table(rows, left=3)
+        print(*notes, sep="\n")
+    elif parsed.format == "markdown":
+        print(as_markdown(rows, notes))
+    else:
+        print(as_latex(rows, notes))
+
+
+def _rows(runs: Sequence[Any], table: ScoreTable) -> list[list[str]]:
+    """Returns, for each split, a row for each run, for each mean over seeds, and for the first run's
+    baseline.
+    """
+    from jaxcap.runs.comparison import differing_settings, seed_groups
+
+    own = [key for run in runs for scores in run.results.values() for key in scores]
+    measures = [name for name in _MAIN_SCORES if name in own] or [n for n in table.measures if n in own]
+    measures += [name for name in _TESTS if name in own]
+    rows = [["Split", "Run", "Settings", *map(label, measures)]]
+    for split in ("val", "test"):
+        scored = [run for run in runs if split in run.results]
+        for run in scored:
+            cells = [table.cell_with_interval(f"{run.place}, {split}", name) for name in measures]
+            rows.append([split, run.place, differing_settings(run, runs), *cells])
+        for seeds in seed_groups(scored):
+            scores = seeds[0].results[split]
+            cells = [
+                f"{scores[f'{name}_mean']:.1f} ± {scores[f'{name}_deviation']:.1f}"
+                if f"{name}_mean" in scores
+                else "-"
+                for name in measures
+            ]
+            rows.append(
+                [split, f"mean of {len(seeds)} seeds", differing_settings(seeds[0], runs, "seed"), *cells]
+            )
+        if scored and (baseline := f"{scored[0].place}, {split}, baseline") in table.rows:
+            rows.append([split, "trivial baseline", "", *(table.cell(baseline, name) for name in measures)])
+    return rows
+
+
+def _numbers(runs: Sequence[Any]) -> list[list[Any]]:
+    """Returns every figure in a column of its own, for a spreadsheet."""
+    from jaxcap.runs.comparison import differing_settings
+
+    keys = list(dict.fromkeys(key for run in runs for scores in run.results.values() for key in scores))
+    rows = [
+        [split, run.place, differing_settings(run, runs), *map(scores.get, keys)]
+        for run in runs
+        for split, scores in run.results.items()
+    ]
+    return [["split", "run", "settings", *keys], *rows]

@@ -1,15 +1,24 @@
-"""`jaxcap demo`."""
+"""`jaxcap demo` serves a page on which to try a run."""
 
+import atexit
+import contextlib
+import logging
 import os
+import tempfile
+import textwrap
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import jaxcap
-from jaxcap.commands.flags import Parser
+from jaxcap.commands.flags import Parser, load_runs
 from jaxcap.errors import JaxcapError
+from jaxcap.files import remove
+from jaxcap.metrics.parts import score_table
 
-_MOST_LINES = 12
+log = logging.getLogger(__name__)
+
+_MOST_LINES, _MOST_RANKED = 12, 20
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -21,14 +30,14 @@ def run(arguments: Sequence[str]) -> int:
     parsed, _ = parser.parse(arguments)
     if not 0 < (1 if parsed.port is None else parsed.port) < 65536:
         raise JaxcapError(f"--port={parsed.port}: give a number from 1 to 65535.")
-    page = build_page(jaxcap.load(parsed.run, trust_code=parsed.trust_code))
+    page = build_page(load_runs(parsed)[0])
     print(launch(page, parsed.port), flush=True)
     threading.Event().wait()
     return 0
 
 
 def launch(page: Any, port: int | None) -> str:
-    """Gives the address. Each choice is spelt out, or Gradio's variables could open the page up."""
+    """Starts the server, and returns its address. Each choice is explicit, or Gradio could open it up."""
     import gradio
 
     theme = gradio.themes.Default(
@@ -49,58 +58,134 @@ def build_page(trained: Any) -> Any:
         raise JaxcapError(
             'jaxcap demo needs the demo extra. Install it with: pip install ".[demo]"'
         ) from None
-    from jaxcap.report.page import render_prediction
+    from jaxcap.report.page import render_prediction, render_warnings
 
-    config = trained.config
-    title = f"{config.name} on {config.data_name}"
+    config, task = trained.config, trained.task
+    title, table = f"{config.name} on {task.data_name(config)}", score_table(trained.results)
+    one_at_a_time = threading.Lock()
 
-    def show(given: Any, further: str = "") -> str:
-        try:
-            return "".join(each.html() for each in _predictions(trained, given, further))
-        except JaxcapError as error:
-            return render_prediction(str(error), None)
+    def answer(*sent: Any) -> tuple[tuple[Any, ...], str]:
+        given = _values(sent)
+        with one_at_a_time, _logged_warnings() as warnings:
+            try:
+                results = [found.html() for found in _predictions(trained, *given) if not found.error]
+            except JaxcapError as error:
+                warnings.append(str(error))
+                results = []
+        if task.reads_images and given[0]:  # the upload's folder means nothing to its sender
+            warnings = [text.replace(given[0], Path(given[0]).name) for text in warnings]
+        return given, render_warnings(warnings) + "".join(results)
+
+    def show(answered: tuple[tuple[Any, ...], str] | None, *sent: Any) -> str:
+        """Shows nothing if the input changed while it was being answered."""
+        return answered[1] if answered and answered[0] == _values(sent) else ""
 
     with gradio.Blocks(title="jaxcap", analytics_enabled=False) as page:
-        gradio.HTML(render_prediction(title, None))
-        inputs: list[Any] = []
-        if config.features:
-            inputs.append(gradio.File(label="Features (.npy or .npz)"))
-        elif config.uses("images"):
-            # With no mode, Gradio hands over the file as it came, and jaxcap reads it as `predict` does.
-            inputs.append(
-                gradio.Image(
-                    label="Photograph", type="filepath", image_mode=None, sources=["upload"], height=320
-                )
+        gradio.HTML(
+            render_prediction(title, None, notes=[_description(trained)])
+            + render_warnings(table.warnings[-1:])
+        )
+        inputs = _inputs(gradio, trained)
+        if examples := _examples(trained):
+            labels = None if task.reads_images else [textwrap.shorten(text, 70) for text in examples]
+            gradio.Examples(
+                examples, inputs[0], example_labels=labels, elem_id="examples", api_visibility="private"
             )
-        else:
-            inputs.append(gradio.Textbox(label="Text", lines=4))
-        if config.task == "retrieval":
-            inputs.append(gradio.Textbox(label="Sentences to choose from, one a line", lines=4))
-        if config.task == "unsupervised_translation":
-            inputs.append(gradio.Radio(trained._directions(), value=config.languages, label="Direction"))
         button, output = gradio.Button("Run", variant="primary"), gradio.HTML(elem_id="output")
-        button.click(show, inputs, output, api_visibility="private")
+        answered = gradio.State()
+        # Gradio would open an upload itself, and fail without a word. jaxcap reads it as `predict` does.
+        options: dict[str, Any] = {"api_visibility": "private", "preprocess": False}
+        button.click(answer, inputs, answered, show_progress_on=output, **options).then(
+            show, [answered, *inputs], output, **options
+        )
+        for component in inputs:
+            component.change(None, None, output, js="() => ''")
     return page
 
 
-def _predictions(trained: Any, given: str | None, further: str) -> list[Any]:
-    config = trained.config
+def _values(sent: Sequence[Any]) -> tuple[Any, ...]:
+    """Returns each input's text, or the path of its upload."""
+    return tuple(value["path"] if isinstance(value, dict) else value for value in sent)
+
+
+def _inputs(gradio: Any, trained: Any) -> list[Any]:
+    config, task = trained.config, trained.task
+    if config.features:
+        inputs = [gradio.File(label="Features (.npy or .npz)")]
+    elif task.reads_images:
+        inputs = [gradio.Image(label="Image", type="filepath", sources=["upload"], height=240)]
+    else:
+        inputs = [gradio.Textbox(label="Text", lines=4)]
+    if "sentences" in task.predict_options:
+        inputs.append(gradio.Textbox(label="Sentences to rank, one a line", lines=4))
+    if len(task.directions(config)) > 1:
+        inputs.append(gradio.Radio(task.directions(config), value=config.languages, label="Direction"))
+    return inputs
+
+
+def _description(trained: Any) -> str:
+    config, task = trained.config, trained.task
+    size = trained.saved.record.get("sizes", {}).get("train")
+    expected = "a file of features" if config.features else task.expects
+    languages = f" ({' or '.join(task.directions(config))})" * bool(task.directions(config))
+    return (
+        f"A {type(config.model).__name__} model for {task.name.replace('_', ' ')}{languages}"
+        + (f", trained on {size:,} examples" if size else "")
+        + f". It expects {expected}, and knows only data like its own."
+    )
+
+
+def _examples(trained: Any) -> list[str]:
+    """Returns a few held-out inputs, if the run's data is still where it was."""
+    from jaxcap.data.images import open_image
+    from jaxcap.report.page import spread
+    from jaxcap.runs.held_out import own_division
+
+    saved = trained.saved
+    try:
+        division, is_own = own_division(trained.task, saved.config, saved.record, saved.history, saved.assets)
+    except JaxcapError as error:
+        log.info(f"The page has no examples: {error}")
+        return []
+    split = "test" if division.sizes["test"] else "val"
+    found = trained.task.inputs_of(division.dataset.take(division.rows(split))) if is_own else []
+    if not found or not trained.task.reads_images or saved.config.features:
+        return spread(found) if found and not saved.config.features else []
+    # Gradio serves only its own temporary files, and the page gets no other access to the data.
+    folder = Path(tempfile.mkdtemp(prefix="jaxcap-demo-"))
+    atexit.register(remove, folder)
+    for number, file in enumerate(spread(found), 1):
+        open_image(file).save(folder / f"{number}.png")
+    return sorted(map(str, folder.iterdir()))
+
+
+@contextlib.contextmanager
+def _logged_warnings() -> Iterator[list[str]]:
+    """Gathers what `predict` would print as warnings."""
+    messages: list[str] = []
+    handler, logger = logging.Handler(logging.WARNING), logging.getLogger("jaxcap")
+    handler.emit = lambda record: messages.append(record.getMessage())  # type: ignore[method-assign]
+    logger.addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(handler)
+
+
+def _predictions(trained: Any, given: str | None, further: str = "") -> list[Any]:
+    task = trained.task
     if not given or not given.strip():
-        raise JaxcapError(f"Give {'a photograph' if config.uses('images') else 'some text'} first.")
-    if config.uses("languages"):
+        raise JaxcapError(f"Give {'an image' if task.reads_images else 'some text'} first.")
+    if task.input_noun == "line":
         if len(lines := _lines(given)) > _MOST_LINES:
-            raise JaxcapError(
-                f"This page translates up to {_MOST_LINES} lines. For more, use jaxcap predict."
-            )
+            raise JaxcapError(f"This page takes up to {_MOST_LINES} lines. For more, use jaxcap predict.")
         return trained.predict(lines, **{"languages": further} if further else {})
-    if config.uses("images") and given.lower().endswith(
-        (".txt", ".json")
-    ):  # `predict` would open what they list
+    if task.reads_images and given.lower().endswith((".txt", ".json")):  # `predict` would open what they list
         raise JaxcapError("Give one image's own file, not a list.")
-    if config.task == "retrieval":
+    if "sentences" in task.predict_options:
         if not _lines(further):
             raise JaxcapError("Give some sentences to choose from.")
-        return trained.predict(given, sentences=_lines(further))
+        return trained.predict(given, sentences=_lines(further), decode={"n_best": _MOST_RANKED})
     return trained.predict(given)
 
 

@@ -1,9 +1,8 @@
-"""`jaxcap export`."""
+"""`jaxcap export` writes a run's model in a form to share."""
 
 from collections.abc import Sequence
 
-import jaxcap
-from jaxcap.commands.flags import Parser
+from jaxcap.commands.flags import Parser, load_runs
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -18,9 +17,5 @@ def run(arguments: Sequence[str]) -> int:
         "--standalone", action="store_true", help="add a jax.export artefact that decodes without jaxcap"
     )
     parsed, _ = parser.parse(arguments)
-    print(
-        jaxcap.load(parsed.run, trust_code=parsed.trust_code).export(
-            parsed.folder, standalone=parsed.standalone
-        )
-    )
+    print(load_runs(parsed)[0].export(parsed.folder, standalone=parsed.standalone))
     return 0

@@ -1,7 +1,7 @@
 """An argument parser whose flags are a config's dotted settings."""
 
 import argparse
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
 import jaxcap
@@ -30,6 +30,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_run(self, *, ensemble: bool = True) -> None:
         self.add_argument("run", metavar="RUN", help="a run folder, or an export's folder or hub repository")
+        self.set_defaults(ensemble=[])
         if ensemble:
             help = "a further run to decode with; repeatable"
             self.add_argument("--ensemble", metavar="RUN", action="append", default=[], help=help)
@@ -37,8 +38,10 @@ class Parser(argparse.ArgumentParser):
             "--trust_code", action="store_true", help="execute the user's model file that the run keeps"
         )
 
-    def add_settings(self, config: Config | None = None, only: Collection[str] = ()) -> None:
-        """With `only`, just those groups, which start from a run's values and so show no default."""
+    def add_settings(
+        self, config: Config | None = None, only: Collection[str] = (), is_shown: Callable[[str], bool] = bool
+    ) -> None:
+        """Adds a config's flags. With `only` it adds just those, which start from a run's values."""
         group = self.add_argument_group("settings", "These override the run's own." if only else None)
         for name, entry in settings.list_settings(config or Config(model=None)).items():
             if only and not {name, name.partition(".")[0]} & set(only):
@@ -52,13 +55,13 @@ class Parser(argparse.ArgumentParser):
                 action="append" if entry.metadata.get("several") else "store",
                 default=argparse.SUPPRESS,
                 metavar="|".join(map(str, entry.choices)) or _PLACEHOLDERS[entry.kind],
-                help=text if config is None or config.uses(name) else argparse.SUPPRESS,
+                help=text if is_shown(name) else argparse.SUPPRESS,
             )
 
     def parse(
         self, arguments: Sequence[str], unchecked: tuple[str, ...] = ()
     ) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """The verb's own arguments, and the settings that were given, as text.
+        """Returns the verb's own arguments, and the settings that were given, as text.
 
         Flags that start with one of `unchecked` count as settings, and are for the caller to check.
         """
@@ -83,5 +86,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def load_runs(parsed: argparse.Namespace) -> "list[jaxcap.Run]":
-    """What `Parser.add_run`'s arguments name: the run, and then the rest of its ensemble."""
+    """Opens what `Parser.add_run`'s arguments name: the run, and then the rest of its ensemble."""
+    from jaxcap.training.runtime import prepare_process
+
+    prepare_process()
     return [jaxcap.load(run, trust_code=parsed.trust_code) for run in (parsed.run, *parsed.ensemble)]

@@ -1,10 +1,10 @@
-"""`jaxcap list`."""
+"""`jaxcap list` lists the built-in experiments."""
 
 import json
 from collections.abc import Sequence
 
 from jaxcap.commands.flags import Parser
-from jaxcap.tasks.experiments import built_in_experiments, summary_of
+from jaxcap.experiment_files import built_in_experiments, summary_of
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,51 +1,54 @@
-"""`jaxcap predict`."""
+"""`jaxcap predict` prints, and may save, a run's output for each input."""
 
-import importlib
+import dataclasses
+import io
 import json
 import logging
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from jaxcap import console
 from jaxcap.commands.flags import Parser, load_runs
 from jaxcap.config import DECODING_FLAGS
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.files import is_remote
 
 if TYPE_CHECKING:
-    from jaxcap.tasks.outputs import OutputFile
-    from jaxcap.tasks.prediction import Prediction
+    from jaxcap.prediction import Prediction
 
 log = logging.getLogger(__name__)
 
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 """JSON allows these unescaped, and some readers end a line at them."""
-_READERS = {"translation": "text", "unsupervised_translation": "text", "classification": "documents"}
 
 
-class Work(NamedTuple):
-    """What `start` gives, in the module for a run's kind of input. Inputs are numbered from 1."""
+@dataclasses.dataclass
+class _Place:
+    """This is a path exactly as it was typed. `Path` would mangle a bucket's address."""
 
-    count: int  # type: ignore[assignment]
-    predictions: "Iterator[Prediction]"
-    output: "OutputFile | None"
-    as_text: "Callable[[Prediction, int], str | None]"
-    picture_name: "Callable[[Prediction, int], str]"
+    text: str
+
+    def __fspath__(self) -> str:
+        return self.text
 
 
 def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         "predict",
         "RUN INPUT... [--json] [--output=FILE] [--attention=DIR] [SETTING...]",
-        "Prints a caption for each photograph, a translation for each line, or a label for each document, in "
-        "order. An input that cannot be read is named, and the exit status is then 1.",
+        "Prints a caption for each image, a translation for each line, or a label for each document, in "
+        "order. An input that cannot be read, or whose output never ends, is named, "
+        "and the exit status is 1.",
     )
     parser.add_run()
     parser.add_argument(
         "inputs",
         metavar="INPUT",
         nargs="+",
-        help="a photograph, a folder, a .txt list of paths, a COCO image_info .json; a text file to "
+        help="an image, a folder, a .txt list of paths, a COCO image_info .json; a text file to "
         "translate; a document, or a table of them; or - for standard input",
     )
     parser.add_json("print one JSON object for each input")
@@ -55,54 +58,97 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("--attention", metavar="DIR", help="show what the model looked at, in this folder")
     parser.add_argument("--images", metavar="DIR", help="the folder in which to look for the names given")
     parser.add_argument("--sentences", metavar="FILE", help="for a retrieval run: the sentences, one a line")
-    parser.add_argument("--by_sentence", action="store_true", help="give each sentence's best photograph")
-    parser.add_settings(only=(*DECODING_FLAGS, "languages", "encoding", "columns.text"))
+    parser.add_argument("--by_sentence", action="store_true", help="give each sentence's best image")
+    parser.add_settings(only=(*DECODING_FLAGS, "languages", "encoding", "columns.text", "table"))
     parsed, given = parser.parse(arguments)
-
-    from jaxcap.tasks.outputs import AttentionFolder
+    from jaxcap.commands.outputs import AttentionFolder, OutputFile
+    from jaxcap.data.text import read_lines
+    from jaxcap.remote import local_file
 
     pictures = AttentionFolder(parsed.attention) if parsed.attention else None
-    trained, *partners = load_runs(parsed)
-    kind = _READERS.get(trained.config.task, "images")
-    for flag in ("images", "sentences", "by_sentence"):
-        if kind != "images" and getattr(parsed, flag):
-            raise JaxcapError(f"--{flag} is for photographs, and {parsed.run} reads text. Leave it out.")
+    trained, *ensemble = load_runs(parsed)
+    given |= {name: getattr(parsed, name) for name in ("images", "by_sentence") if getattr(parsed, name)}
+    if parsed.sentences:
+        given["sentences"] = list(
+            filter(None, map(str.strip, read_lines(local_file(parsed.sentences), only_utf8=True)))
+        )
     if parsed.inputs.count("-") > 1:
         raise JaxcapError("Standard input can be read only once. Give - once.")
-    work: Work = importlib.import_module(f"jaxcap.commands.predict_{kind}").start(
-        trained, partners, parsed, given
-    )
-    count, predictions, output, as_text, picture_name = work
-
-    failed = []
+    if (parsed.output or "").lower().endswith(".json") and (
+        parsed.by_sentence or given.get("decode.n_best", "1") != "1"
+    ):
+        raise JaxcapError("COCO's format holds one caption an image. Use a .csv, or --decode.n_best=1.")
+    sources = [_source(name, trained.task.reads_images) for name in parsed.inputs]
+    output = OutputFile(parsed.output, trained.task.output_suffixes, parsed.inputs) if parsed.output else None
+    predictions = trained.stream(sources, ensemble=ensemble, attention=bool(pictures), **given)
+    has_own_limit = "decode.max_length" in given or trained.config.decode.max_length
+    count, unread, cut = 0, [], []
     # On a terminal the outputs themselves show the progress, and a bar would be drawn over them.
-    with console.progress("Predicting", count, hidden=sys.stdout.isatty()) as advance:
-        for number, prediction in enumerate(predictions, 1):
-            if prediction.error:
-                failed.append(prediction.input if kind == "images" else f"number {number}")
-            elif pictures and prediction.output:
-                pictures.add(prediction, picture_name(prediction, number))
+    with console.progress("Predicting", predictions.total, hidden=sys.stdout.isatty()) as advance:
+        for count, prediction in enumerate(predictions, 1):
+            source = prediction.source
+            unread += [source.name] * bool(prediction.error)
+            cut += [source.name] * (prediction.is_cut and not has_own_limit)
+            if pictures and prediction.output:
+                stem = "stdin" if source.name == "-" else Path(source.name).stem
+                pictures.add(prediction, stem if source.is_file else f"{trained.task.input_noun}-{count}")
             if output:
                 output.add(prediction)
-            if parsed.json:
-                print(json.dumps(_as_object(prediction), ensure_ascii=False).translate(_LINE_BREAKS))
-            elif (text := as_text(prediction, number)) is not None:
-                print(text)
+            _print(
+                _as_json(prediction) if parsed.json else _as_text(prediction),
+                must_finish=bool(output or pictures),
+            )
             advance(1)
-    if output and len(failed) < max(count, 1):  # a mistyped input must not wipe out an earlier output
+    if output and len(unread) < max(count, 1):  # a mistyped input must not wipe out an earlier output
         output.write()
-    if failed:
-        log.warning(
-            f"{len(failed):,} of {count:,} inputs have no {'label' if kind == 'documents' else 'caption'}: "
-            f"{name_some(failed)}."
-        )
+    if failed := unread + cut:
+        log.warning(f"{len(failed):,} of {count:,} inputs have no whole output: {name_some(failed)}.")
     return int(bool(failed))
 
 
-def _as_object(prediction: "Prediction") -> dict[str, Any]:
-    if prediction.error:
-        return {"input": prediction.input, "error": prediction.error}
-    others = [{"output": text, "score": score} for text, score in prediction.alternatives]
-    best = {"input": prediction.input, "output": prediction.output, "score": prediction.score}
-    further = {"alternatives": others, "probabilities": prediction.probabilities}
-    return best | prediction.aspect_fields | {name: value for name, value in further.items() if value}
+def _source(name: str, reads_images: bool) -> Any:
+    if name == "-":
+        # A thread may be waiting on it at exit, when Python needs the lock of its own buffer.
+        return io.BufferedReader(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
+    if not reads_images and " " in name and not is_remote(name) and not os.path.exists(name):  # noqa: PTH110 (too long for Path)
+        raise JaxcapError(f"There is no file {name!r:.60}. To give a text, pipe it to: predict RUN -")
+    return _Place(name)
+
+
+def _print(text: str | None, *, must_finish: bool) -> None:
+    """Prints at once. If the reader has gone, as `head` does, the work goes on only for the sake of files."""
+    try:
+        if text is not None:
+            print(text, flush=True)
+    except BrokenPipeError:
+        if not must_finish:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _as_text(prediction: "Prediction") -> str | None:
+    """Returns a line for each line or row, even if it failed, so that the two can be put side by side."""
+    from jaxcap.commands.outputs import one_line
+
+    if not prediction.source.is_file:
+        return one_line(prediction)
+    outputs = [one_line(prediction)] if prediction.probabilities else [text for text, _ in prediction.ranked]
+    lines = [
+        *(f"{prediction.input}\t{text}" for text in outputs),
+        *(f"  {line}" for line in prediction.aspect_lines),
+    ]
+    return None if prediction.error else "\n".join(lines)
+
+
+def _as_json(prediction: "Prediction") -> str:
+    fields: dict[str, Any] = {"error": prediction.error}
+    if not prediction.error:
+        others = [{"output": text, "score": score} for text, score in prediction.alternatives]
+        further = {
+            "alternatives": others,
+            "probabilities": prediction.probabilities,
+            "cut": prediction.is_cut,
+        }
+        fields = {"output": prediction.output, "score": prediction.score, **prediction.aspect_fields}
+        fields |= {name: value for name, value in further.items() if value}
+    return json.dumps({"input": prediction.input} | fields, ensure_ascii=False).translate(_LINE_BREAKS)

@@ -1,4 +1,4 @@
-"""`jaxcap score`."""
+"""`jaxcap score` scores a file of captions, with no model."""
 
 from collections.abc import Sequence
 
@@ -11,12 +11,17 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         "score", "RESULTS REFERENCES [--json] [--language=CODE]", "Prints the official scores of captions."
     )
-    parser.add_argument("results", metavar="RESULTS", help="a COCO results file")
-    parser.add_argument("references", metavar="REFERENCES", help="a COCO annotation file")
+    parser.add_argument("results", metavar="RESULTS", help="any file that predict wrote, or COCO results")
+    parser.add_argument(
+        "references", metavar="REFERENCES", help="any caption file or folder that train reads"
+    )
     parser.add_argument("--language", default="en", metavar="CODE", help="the captions' language [en]")
     parser.add_spice()
     parser.add_json("print one flat object")
-    parsed, _ = parser.parse(arguments)
-    scores = jaxcap.score(parsed.results, parsed.references, language=parsed.language, spice=parsed.spice)
+    parser.add_settings(only=("metrics", "columns.image", "columns.caption", "table", "encoding"))
+    parsed, given = parser.parse(arguments)
+    scores = jaxcap.score(
+        parsed.results, parsed.references, language=parsed.language, spice=parsed.spice, **given
+    )
     print_scores("", scores, as_json=parsed.json)
     return 0

@@ -1,50 +1,84 @@
-"""Scores on standard output."""
+"""Printing scores as tables on standard output."""
 
 import json
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxcap.metrics.classification import ClassScores
-from jaxcap.metrics.parts import rows_of
+from jaxcap.metrics.parts import label, score_table
 
-_SCORES = {
-    "bleu1": "BLEU-1", "bleu2": "BLEU-2", "bleu3": "BLEU-3", "bleu4": "BLEU-4",
-    "meteor": "METEOR", "rouge_l": "ROUGE-L", "cider": "CIDEr", "spice": "SPICE", "dangling": "Dangling %",
-    "distinct": "Distinct %", "spearman": "Spearman", "true": "True %", "true_shuffled": "True %, shuffled",
-    "bleu": "BLEU", "bleu_lowercase": "Lower-cased BLEU", "chrf": "chrF",
-    "accuracy": "Accuracy", "macro_f1": "Macro F1", "round_trip": "Round trip", "agreement": "Agreement",
-    "precision1": "P@1", "different_precision1": "P@1, spelt differently",
-    **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)}, "median_rank": "Median rank",
-}  # fmt: skip
+log = logging.getLogger(__name__)
+
+_MARKDOWN = re.compile(r"[\\`*_|<>\[\]$&~]")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "\n": " "}
+)
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """The first column is set left and the others right. Nothing is wrapped or cut to fit a terminal."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    """Prints the first columns set left, and the rest right. Nothing is wrapped or cut to fit a terminal."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table.grid(
+        *(Column(justify="left" if n < left else "right") for n in range(len(rows[0]))), padding=(0, 2)
+    )
+    for row in rows:
+        table.add_row(*row)
+    Console(width=100_000, markup=False, emoji=False, highlight=False).print(table)
 
 
-def print_score_rows(rows: Sequence[tuple[str, Mapping[str, Any]]]) -> None:
-    parts = (part for name, scores in rows for part in rows_of(name, scores))
-    rows = [(name, scores) for name, scores in parts if not scores or scores.keys() & _SCORES.keys()]
-    keys = [key for key in _SCORES if any(key in scores for _, scores in rows)]
-    cells = [
-        [name, *(f"{scores[key]:.1f}" if key in scores else "-" for key in keys)] for name, scores in rows
-    ]
-    if keys:
-        print_table([["", *(_SCORES[key] for key in keys)], *cells])
-    signed = ((key, scores.get(f"{key}_signature")) for key in keys for _, scores in rows)
-    for key, signature in dict.fromkeys(signed):
-        if signature:
-            print(f"{_SCORES[key]}: {signature}")
+def print_results(results: Mapping[str, Mapping[str, Any]]) -> None:
+    """Prints a row for each score, and a column for each split, its baseline and any other part."""
+    table = score_table(results)
+    if table.measures:
+        rows = [
+            [label(key), *(table.cell_with_interval(name, key) for name in table.rows)]
+            for key in table.measures
+        ]
+        print_table([["", *table.rows], *rows])
+    if any(table.interval(name, key) for name in table.rows for key in table.measures):
+        print("In brackets: the 95% bootstrap interval.")
+    for measure, signature in table.signatures:
+        print(f"{label(measure)}: {signature}")
+    for warning in table.warnings:
+        print(warning)
+
+
+def warn_of_baselines(results: Mapping[str, Mapping[str, Any]]) -> None:
+    """Logs what a table would have said below it, where the scores are printed for a program."""
+    for warning in score_table(results).warnings:
+        log.warning(warning)
 
 
 def print_scores(name: str, scores: Mapping[str, Any], *, as_json: bool) -> None:
+    from jaxcap.metrics.classification import ClassScores
+
     if as_json:
         print(json.dumps(scores))
-    else:
-        print_score_rows([(name, scores)])
-        if isinstance(scores, ClassScores):
+        warn_of_baselines({name: scores})
+        return
+    print_results({name: scores})
+    if isinstance(scores, ClassScores):
+        for table in (scores.confidence_table(), scores.class_table(), scores.table()):
             print()
-            print_table(scores.table())
+            print_table(table)
+
+
+def as_markdown(rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    def escaped(text: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+    header, *lines = [f"| {' | '.join(map(escaped, row))} |" for row in rows]
+    return "\n".join([header, "| --- " * len(rows[0]) + "|", *lines, "", *map(escaped, notes)])
+
+
+def as_latex(rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    """Returns a table that needs the booktabs package, with the notes as a paragraph below it."""
+    header, *lines = [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in rows]
+    start = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
+    table = [start, r"\toprule", header, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([*table, "", *(note.translate(_LATEX) for note in notes)])

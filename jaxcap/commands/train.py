@@ -1,13 +1,15 @@
-"""`jaxcap train`."""
+"""`jaxcap train` trains an experiment, or resumes it."""
 
+import argparse
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import jaxcap
 from jaxcap.commands.flags import Parser
-from jaxcap.commands.tables import print_score_rows
+from jaxcap.commands.tables import print_results, warn_of_baselines
 from jaxcap.errors import JaxcapError
-from jaxcap.tasks.experiments import built_in_experiments, load_experiment
+from jaxcap.experiment_files import built_in_experiments, load_experiment
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -19,26 +21,33 @@ def run(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--exp", metavar="NAME", help="a name from `jaxcap list`, or your own .py file")
     parser.add_json("print the results as JSON")
-    name = _experiment_named(arguments)
-    parser.add_settings(load_experiment(name)[0] if name else None)
+    name, parsed, given = parse_experiment(parser, arguments)
+    results = jaxcap.train(jaxcap.experiment(name, **given)).results
+    if parsed.json:
+        print(json.dumps(results))
+        warn_of_baselines(results)
+    else:
+        print_results(results)
+    return 0
+
+
+def parse_experiment(
+    parser: Parser, arguments: Sequence[str]
+) -> tuple[str, argparse.Namespace, dict[str, Any]]:
+    """Returns the experiment's name, the verb's own arguments, and the settings that were given."""
+    # The experiment decides which other flags there are, so a first pass looks for it alone.
+    first_pass = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    first_pass.add_argument("--exp", nargs="?")
+    name = first_pass.parse_known_args(arguments)[0].exp
+    if name:
+        from jaxcap.tasks.base import task_of
+
+        config = load_experiment(name)[0]
+        parser.add_settings(config, is_shown=lambda flag: task_of(config).offers(config, flag))
+    else:
+        parser.add_settings()
     # With --init_from the model is that run's, so only the finished config knows its flags.
     parsed, given = parser.parse(arguments, unchecked=("model.",) if name else ("model.", "objective."))
     if not name:
         raise JaxcapError(f"Give --exp: one of {', '.join(built_in_experiments())}, or your own .py file.")
-    results = jaxcap.train(jaxcap.experiment(name, **given)).results
-    if parsed.json:
-        print(json.dumps(results))
-    else:
-        print_score_rows(list(results.items()))
-    return 0
-
-
-def _experiment_named(arguments: Sequence[str]) -> str | None:
-    """Looks ahead, since the experiment decides which other flags there are."""
-    named = None
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        if argument.startswith("--exp="):
-            named = argument.removeprefix("--exp=")
-        elif before == "--exp" and not argument.startswith("-"):
-            named = argument
-    return named
+    return name, parsed, given

@@ -2,7 +2,8 @@
 
 import array
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -10,15 +11,15 @@ from jaxtyping import Int
 from jaxcap.tokens import PAD
 
 EMPTY = -1
-"""The index of a place that only fills a batch or a row."""
+"""This is the index of a place that only fills a batch or a row."""
 PAIR_BUCKETS = 6
-"""For sentence pairs, whose lengths vary more than those of an image's longest caption."""
+"""Sentence pairs get more buckets than captions, since their lengths vary more."""
 _ROWS_PER_BUCKET = 2000
 """Each bucket is a compilation, which a small set would not repay."""
 
 
 class Ragged:
-    """Lists of unequal length, stored end to end, so that one long list costs the others nothing."""
+    """This stores lists of unequal length end to end, so that a long one costs the others nothing."""
 
     def __init__(self, lists: Iterable[Sequence[int]] = (), fill: int = PAD, below: int = 2**31) -> None:
         """If the values are known to be `below` 65,536, they take half the memory."""
@@ -26,18 +27,28 @@ class Ragged:
         for values in lists:
             self.append(values)
 
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"values": np.asarray(self._values), "ends": np.asarray(self._ends)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Ragged":
+        """Undoes `to_arrays`, without a copy. Nothing can be appended to the result."""
+        self = cls()
+        self._values, self._ends = arrays["values"], arrays["ends"]
+        return self
+
     def append(self, values: Sequence[int]) -> None:
-        """Only before the lists are first read."""
+        """Adds a list. This is allowed only before any is read."""
         self._values.extend(values)
         self._ends.append(len(self._values))
 
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, " lists_and_one"]:
-        """The last entry, which EMPTY indexes, is that of an empty list."""
+        """Returns each list's length, and last a 0, which EMPTY indexes."""
         return np.diff(self._ends, append=self._ends[-1])
 
     def joined(self) -> tuple[Int[np.ndarray, " values"], Int[np.ndarray, " lists"]]:
-        """All the values, and where each list ends among them."""
+        """Returns all the values, and where each list ends among them."""
         return np.asarray(self._values)[1:], np.asarray(self._ends)[1:] - 1
 
     def padded(self, indices: Int[np.ndarray, "*lists"], length: int) -> Int[np.ndarray, "*lists length"]:
@@ -65,7 +76,7 @@ class Plan:
         self._epoch = functools.lru_cache(2)(self._shuffled)
 
     def batch(self, step: int) -> tuple[Int[np.ndarray, " batch"], int]:
-        """A step's rows, and the length to which they are padded."""
+        """Returns a step's rows, and the length to which they are padded."""
         epoch, place = divmod(step, self.steps_per_epoch)
         rows = self._epoch(epoch)[place]
         return rows, self.bounds[self._buckets[rows[rows != EMPTY]].max()]
@@ -80,13 +91,13 @@ class Plan:
 
 
 def bucket_bounds(lengths: Int[np.ndarray, " rows"], most: int) -> list[int]:
-    """The lengths, `most` at most, to round up to so that the least padding is left."""
+    """Returns the lengths, `most` at most, to round up to so that the least padding is left."""
     distinct, counts = np.unique(lengths, return_counts=True)
     below = np.concatenate([[0], np.cumsum(counts)])
 
     @functools.cache
     def cheapest(end: int, buckets: int) -> tuple[int, tuple[int, ...]]:
-        """The cost and bounds that cover the first `end` distinct lengths."""
+        """Returns the cost and bounds that cover the first `end` distinct lengths."""
         bound = int(distinct[end - 1])
         options = [(bound * int(below[end]), (bound,))]
         for start in range(1, end) if buckets > 1 else ():

@@ -9,11 +9,11 @@ from jaxcap.data.batching import Ragged
 from jaxcap.tokens import RESERVED
 
 _CHUNK = 2_000_000
-"""Tokens that are counted at once."""
+"""This many tokens are counted at once."""
 
 
 def count_following(texts: Ragged, words: int, reach: int) -> Any:
-    """A sparse `[words, words]` count of the column's word within `reach` places after the row's, in a text.
+    """Counts, sparsely, each column's word within `reach` places after each row's word in a text.
 
     Row 0 is the first word, and not the first reserved id.
     """

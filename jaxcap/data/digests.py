@@ -1,42 +1,74 @@
-"""Content hashes of files, remembered so that an unchanged file is read once."""
+"""Hashes of files' bytes and of images' pixels, remembered so that an unchanged file is read once."""
 
 import collections
 import hashlib
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from jaxcap.data.images import open_image
 from jaxcap.errors import JaxcapError
-from jaxcap.files import cache_folder, read_json, write_json
+from jaxcap.files import cache_folder, digest_of, read_json, write_json
+
+Digests = tuple[dict[Path, str], dict[Path, str]]
+"""These are each file's digest, and the reason for each file that cannot be read."""
 
 
-def content_digests(paths: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
-    """Each file's digest, and the reason for each file that cannot be read."""
+def content_digests(paths: Sequence[Path]) -> Digests:
+    def digest(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+    return _remembered("digests", paths, digest)
+
+
+def file_digest(path: Path, flag: str) -> str:
+    digests, failures = content_digests([path])
+    if failures:
+        raise JaxcapError(f"--{flag}: {failures[path]}")
+    return digests[path]
+
+
+def pixel_digests(paths: Sequence[Path]) -> Digests:
+    """Returns digests that copies of an image share, whatever their metadata or lossless format."""
+
+    def digest(path: Path) -> str:
+        image = open_image(path)
+        return digest_of(str(image.size).encode() + image.tobytes())
+
+    return _remembered("pixel-digests", paths, digest)
+
+
+def _remembered(kind: str, paths: Sequence[Path], digest: Callable[[Path], str]) -> Digests:
     by_folder = collections.defaultdict(list)
     for path in paths:
         by_folder[path.parent].append(path)
-    digests, failures = {}, {}
-    for folder, files in by_folder.items():
-        memo = cache_folder() / "digests" / f"{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:32]}.json"
+    digests: dict[Path, str] = {}
+    failures: dict[Path, str] = {}
+
+    def look_up(path: Path, entries: dict[str, list]) -> None:
         try:
-            known = read_json(memo)
-        except JaxcapError:
-            known = {}
-        fresh = {}
-        for path in files:
+            stat = path.stat()
+            # The change time catches a replacement that keeps the size and the modification time.
+            stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+            if entries.get(path.name, [])[:3] != stamp:
+                entries[path.name] = [*stamp, digest(path)]
+            digests[path] = entries[path.name][3]
+        except OSError as error:
+            failures[path] = f"Cannot read {path}: {error.strerror}."
+        except JaxcapError as error:
+            failures[path] = str(error)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        for folder, files in by_folder.items():
+            memo = cache_folder() / kind / f"{digest_of(bytes(folder.resolve()))}.json"
             try:
-                stat = path.stat()
-                # The change time catches a replacement that keeps the size and the modification time.
-                stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-                entry = known.get(path.name)
-                if entry is None or entry[:3] != stamp:
-                    with path.open("rb") as file:
-                        entry = fresh[path.name] = [
-                            *stamp,
-                            hashlib.file_digest(file, "sha256").hexdigest()[:32],
-                        ]
-                digests[path] = entry[3]
-            except OSError as error:
-                failures[path] = f"Cannot read {path}: {error.strerror}."
-        if fresh:
-            write_json(memo, known | fresh)
-    return digests, failures
+                known = read_json(memo)
+            except JaxcapError:
+                known = {}
+            entries = dict(known)
+            list(pool.map(look_up, files, [entries] * len(files)))
+            if entries != known:
+                write_json(memo, entries)
+    return tuple({path: found[path] for path in paths if path in found} for found in (digests, failures))  # type: ignore[return-value]

@@ -1,5 +1,6 @@
 """A frozen encoder's features, kept in immutable shards and found by image content."""
 
+import contextlib
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -61,7 +62,12 @@ class FeatureStore:
         features = np.empty((len(digests), *self._rows[digests[0]][0].shape[1:]), np.float16)
         for digest, target in zip(digests, features, strict=True):
             shard, row = self._rows[digest]
-            with Path(str(shard.filename)).open("rb", buffering=0) as file:
+            with contextlib.suppress(OSError), Path(str(shard.filename)).open("rb", buffering=0) as file:
                 file.seek(shard.offset + row * target.nbytes)
-                file.readinto(target.data.cast("B"))
+                if file.readinto(target.data.cast("B")) == target.nbytes:
+                    continue
+            raise JaxcapError(
+                f"The cached features in {shard.filename} are cut short or gone. "
+                "The same command again encodes those images afresh."
+            )
         return features

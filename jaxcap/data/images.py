@@ -1,7 +1,5 @@
 """Turning image files into upright RGB pixels, the same way for training and prediction."""
 
-import math
-import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,6 +7,8 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from jaxcap.data.listing import list_files
+from jaxcap.data.text import IMAGE_SUFFIXES
 from jaxcap.errors import JaxcapError
 
 # Below the size at which Pillow starts to warn, and above what a phone camera saves by default.
@@ -16,9 +16,6 @@ MAX_PIXELS = 80_000_000
 
 # Pillow knows many more formats, and hands some of them (EPS) to another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
-_READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .webp .gif .bmp .tif .tiff .pbm .pgm .ppm .pnm .avif"
-_UNREADABLE = ".heic .heif .jxl .jp2 .dng .cr2 .cr3 .nef .arw .orf .raf .rw2"
-IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
 
 
 def open_lazily(file: Path | BinaryIO) -> Image.Image:
@@ -28,7 +25,7 @@ def open_lazily(file: Path | BinaryIO) -> Image.Image:
 
 
 def open_image(source: Path | Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB and fully decoded. `source` is left as it was."""
+    """Returns the image as a viewer shows it: upright, in 8-bit RGB. `source` is left as it was."""
     name = (getattr(source, "filename", "") or "the image") if isinstance(source, Image.Image) else source
     try:
         if isinstance(source, Image.Image):
@@ -48,38 +45,13 @@ def open_image(source: Path | Image.Image) -> Image.Image:
 
 
 def load_pixels(source: Path | Image.Image, size: int) -> UInt8[np.ndarray, "size size 3"]:
-    """The whole picture, stretched to a square: a crop would cut off things that the captions name."""
+    """Returns the whole image, stretched to a square: a crop would cut off things that the captions name."""
     return np.array(open_image(source).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def list_images(folder: Path) -> list[Path]:
-    """Every photograph under `folder`, sorted; those in unreadable formats too, so that they get reported."""
+    """Returns every image under `folder`, sorted. Unreadable formats count, so that they are reported."""
     return [path for path in list_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
-
-
-def list_files(folder: Path, depth: float = math.inf) -> list[Path]:
-    """The files up to `depth` folders below `folder`, sorted, without the hidden ones that systems leave."""
-
-    def refuse(error: OSError) -> None:
-        if Path(error.filename) == folder:
-            raise JaxcapError(f"Cannot read the folder {folder}: {error.strerror}.")
-
-    found: list[Path] = []
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        deeper = len(here.parts) - len(folder.parts) < depth
-        folders[:] = [name for name in folders if deeper and not _is_hidden(name) and not _loops(here / name)]
-        found += [here / name for name in files if not _is_hidden(name)]
-    return sorted(found, key=lambda path: path.parts)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def _loops(folder: Path) -> bool:
-    """Whether `folder` is a link back to a folder that the walk came through."""
-    return folder.is_symlink() and any(up.resolve().is_relative_to(folder.resolve()) for up in folder.parents)
 
 
 def _decode(image: Image.Image) -> Image.Image:

@@ -13,18 +13,19 @@ import numpy as np
 from filelock import FileLock
 from jaxtyping import Float16
 
-from jaxcap.data.digests import content_digests
+from jaxcap.data.digests import file_digest
+from jaxcap.data.text import MAX_EXPANSION, SMALL_FILE_BYTES
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import cache_folder, written_whole
 
 FEATURE_SUFFIXES = (".npy", ".npz")
 MOST_VALUES = 1 << 23
-"""For one image."""
+"""One image's features have at most this many values."""
 _USUAL_KEYS = ("feat", "feats", "feature", "features", "x")
 
 
 def feature_folder(place: Path) -> Path:
-    """The folder itself, or a copy in the cache of an archive's arrays."""
+    """Returns the folder itself, or a copy in the cache of an archive's arrays."""
     if place.is_dir():
         return place
     if not place.exists() or place.suffix.lower() != ".npz":
@@ -32,20 +33,22 @@ def feature_folder(place: Path) -> Path:
             f"--features={place} is {'no folder or .npz file' if place.exists() else 'not there'}. "
             "Give a folder of NAME.npy files, or one .npz whose keys are the images' names."
         )
-    digests, failures = content_digests([place])
-    if failures:
-        raise JaxcapError(failures[place])
-    folder = cache_folder() / "unpacked" / digests[place]
+    folder = cache_folder() / "unpacked" / file_digest(place, "features")
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             with _explained(place), written_whole(folder) as scratch, zipfile.ZipFile(place) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                if size > (limit := max(10 * SMALL_FILE_BYTES, MAX_EXPANSION * place.stat().st_size)):
+                    raise JaxcapError(
+                        f"{place} is over the limit of {limit:,} bytes, once unpacked. Unpack it first."
+                    )
                 scratch.mkdir()
                 archive.extractall(scratch)
     return folder
 
 
 def common_shape(files: Sequence[Path]) -> tuple[int, int]:
-    """The most regions of any file, and the usual channels. It reads only headers."""
+    """Returns the most regions of any file, and the usual channels. It reads only headers."""
     shapes = []
     for file in files:
         with _opened(file) as stream:
@@ -56,7 +59,7 @@ def common_shape(files: Sequence[Path]) -> tuple[int, int]:
 
 
 def read_features(file: Path, regions: int, channels: int) -> Float16[np.ndarray, "regions channels"]:
-    """Filled up with rows of NaN, which models take for padding."""
+    """Returns an image's features, padded with rows of NaN."""
     if file.suffix.lower() not in FEATURE_SUFFIXES:
         raise JaxcapError(f"Cannot use {file}: this run was trained on --features. Give .npy or .npz files.")
     with _opened(file) as stream:
@@ -85,7 +88,7 @@ def _as_regions(file: Path, shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def _is_channels_first(shape: tuple[int, ...]) -> bool:
-    """A grid has more channels than cells along a side, so PyTorch's order starts with its largest axis."""
+    """Tells whether a grid is in PyTorch's order, which starts with its largest axis."""
     return len(shape) >= 3 and shape[-3] > max(shape[-2:])
 
 
@@ -97,7 +100,7 @@ def _read_shape(stream: IO[bytes]) -> tuple[int, ...]:
 
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[IO[bytes]]:
-    """The bytes of the file's array."""
+    """Yields a stream of the bytes of the file's array."""
     with _explained(file), contextlib.ExitStack() as stack:
         if file.suffix.lower() == ".npy":
             yield stack.enter_context(file.open("rb"))

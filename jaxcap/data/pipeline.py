@@ -8,7 +8,7 @@ Result = TypeVar("Result")
 
 
 def prefetched(items: Sequence[Item], work: Callable[[Item], Result], threads: int) -> Iterator[Result]:
-    """`work(item)` for each item. No state needs saving: to resume, pass the items that remain."""
+    """Yields `work(item)` for each item. To resume, pass the items that remain."""
     if len(items) < 2:  # spares a lone prediction the import of Grain
         yield from map(work, items)
         return

@@ -36,7 +36,7 @@ def scenes_folder() -> Path:
 
 
 def unseen_scene() -> Path:
-    """A generated scene of the test split, on which to try a run that was trained without `data`."""
+    """Returns a generated scene of the test split, on which to try a run that was trained without `data`."""
     names = (f"images/{number:04}.png" for number in range(SCENES))
     return scenes_folder() / next(name for name in names if hashed_split(name, 0) == "test")
 

@@ -1,86 +1,157 @@
-"""Dividing named examples, images or documents, into train, val and test."""
+"""Dividing any task's examples into train, val and test, so that nothing held out is trained on."""
 
+import dataclasses
 import hashlib
-import logging
+import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Bool, UInt8, UInt64
 
 from jaxcap.errors import JaxcapError, name_some
 
-logger = logging.getLogger(__name__)
-
 SPLITS = ("train", "val", "test")
+TRAIN, VAL, TEST, OPEN, INCOMPLETE, UNUSED = range(6)
+"""An example's code is its split, or OPEN if the data gives it none. The last two are in no split, but an
+INCOMPLETE example, such as a pair with an empty side, still counts when its file is scored whole.
+"""
 _SPELLINGS = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "trn", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "development", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "tst", "devtest", "holdout", "heldout"), "test"),
 }
+_BY_LAST_DIGIT = np.array([TRAIN] * 8 + [VAL, TEST], np.uint8)
+
+Keys = UInt64[np.ndarray, "*examples"]
+Codes = UInt8[np.ndarray, " examples"]
+History = Mapping[str, Keys]
+"""This holds the keys of a run's inputs, by split. "train" includes its ancestors' too."""
 
 
 def split_named(word: str) -> str | None:
-    """The split that a word such as `dev` or `Training` stands for."""
-    return _SPELLINGS.get(word.strip().lower())
+    """Returns the split that a word such as `dev`, `Training` or `test_set` stands for."""
+    return _SPELLINGS.get(re.sub("^news|[-_ ]?(set|data|images)$", "", word.strip().lower()))
+
+
+def split_in(name: str) -> str | None:
+    """Returns the split in a name such as `test_2016_flickr`, `devImages` or `blood_test_train.csv`."""
+    found = list(filter(None, map(split_named, re.findall("[A-Z]?[a-z]+|[A-Z]+", name))))
+    if "train" in found:
+        return "test" if re.search(r"(?<![a-z])test(\.\w+)*$", name.lower()) else "train"
+    return next(iter(found), None)
+
+
+def row_split(of_row: str | None, of_file: str | None, where: str) -> str | None:
+    """Returns the split of a row that may name its own, in a file whose name may give another."""
+    if of_row == "train" and of_file not in (None, "train"):
+        raise JaxcapError(
+            f"{where} is marked train, in a file that is named {of_file}. "
+            "Correct it, or give --columns.split=none to go by the files' names."
+        )
+    return of_row or of_file
 
 
 def fold(name: str) -> str:
-    """One spelling of a name: Windows and macOS ignore letter case, and macOS writes accents its own way."""
+    """Returns one spelling of a name, whatever its letter case and however its accents are written."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def hashed_split(key: str, seed: int) -> str:
-    """80/10/10 by the key alone, so that no other example has a say."""
-    return split_of_number(hashed_number(key, seed))
 
 
 def hashed_number(key: str, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed}:{fold(key)}".encode(errors="surrogatepass")).digest()[:8])
 
 
-def split_of_number(number: int) -> str:
-    return {8: "val", 9: "test"}.get(number % 10, "train")
+def text_keys(texts: Iterable[str], seed: int) -> Keys:
+    """Returns a key for each text. Texts that differ only in letter case or spacing are copies."""
+    return np.fromiter((hashed_number(" ".join(text.split()), seed) for text in texts), np.uint64)
 
 
-def assign_splits(
-    names: Iterable[str],
-    *,
-    seed: int = 0,
-    groups: Mapping[str, str] | None = None,
-    own: Mapping[str, str] | None = None,
-    known: Mapping[str, str] | None = None,
-) -> dict[str, str]:
-    """Gives each name its split, and one split to all the names of a group.
+def hashed_split(key: str, seed: int) -> str:
+    """Returns a split, 80/10/10, by the key alone, so that no other example has a say."""
+    return SPLITS[_BY_LAST_DIGIT[hashed_number(key, seed) % 10]]
 
-    `own` holds the source's split of every name, if it has splits; they stand, except that a missing val is
-    carved from train. `known` holds the splits of an earlier run, which take the place of the hash.
+
+def split_codes(splits: Iterable[str | None]) -> Codes:
+    return np.fromiter((SPLITS.index(split) if split else OPEN for split in splits), np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Index:
+    """This holds all that the division needs to know of a data set's examples."""
+
+    keys: UInt64[np.ndarray, "examples keys"]
+    """These hash each input's content. Examples that share one are copies."""
+    given: Codes
+    draws: Keys | None = None
+    """These are the hashes that place examples with no given split, if they are not the first keys."""
+    groups: Sequence[str | None] = ()
+    most_drawn: int | None = None
+    """The hash gives val, and test, at most this many inputs."""
+
+    def among(self, keys: Keys) -> Bool[np.ndarray, " examples"]:
+        return np.asarray(np.isin(self.keys, keys).any(1))
+
+
+def divide(index: Index, seed: int, history: History | None = None, *, keep_copies: bool = False) -> Codes:
+    """Returns each example's split.
+
+    Given splits stand, except that a copy of a held-out input leaves training, and one of a test input
+    leaves validation. Other examples follow an earlier run's `history`, or else their hash, together with
+    their group or, if they have none, their copies. Without a given validation split, about a tenth of
+    training becomes one.
+    `keep_copies` repeats the division of a run of format 1, which did not look for copies.
     """
-    groups, known = groups or {}, known or {}
-    members: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        members[fold(groups[name]) if name in groups else name].append(name)
-    if own and (torn := [key for key, group in members.items() if len({own[name] for name in group}) > 1]):
+    codes = index.given if keep_copies else _without_copies(index, index.given)
+    is_open = codes == OPEN
+    movable = is_open | ((codes == TRAIN) & ~(codes == VAL).any())
+    clusters, draws = _clusters(index, movable & (not keep_copies), seed)
+    drawn = _BY_LAST_DIGIT[draws % np.uint64(10)]
+    if index.most_drawn:
+        for held_out in (VAL, TEST):
+            distinct = np.unique(draws[movable & (drawn == held_out)])
+            drawn[np.isin(draws, distinct[index.most_drawn :])] = TRAIN
+    for code in (TEST, VAL, TRAIN):  # What a model has trained on can never be held out, so that comes last.
+        if history and SPLITS[code] in history:
+            drawn[np.isin(clusters, clusters[movable & index.among(history[SPLITS[code]])])] = code
+    drawn[~is_open & (drawn == TEST)] = TRAIN  # A given test split gains nothing.
+    codes = np.where(movable, drawn, codes)
+    return _without_copies(index, codes) if any(index.groups) and not keep_copies else codes
+
+
+def _without_copies(index: Index, codes: Codes) -> Codes:
+    for held_out in (TEST, VAL):
+        codes = np.where((codes < held_out) & index.among(index.keys[codes == held_out]), UNUSED, codes)
+    return codes
+
+
+def _clusters(index: Index, movable: Bool[np.ndarray, " examples"], seed: int) -> tuple[np.ndarray, Keys]:
+    """Returns a number that copies and members of a group share, and the one hash that places them all."""
+    draws = (index.keys[:, 0] if index.draws is None else index.draws).copy()
+    grouped = [row for row, group in enumerate(index.groups) if group is not None]
+    if index.draws is None and not grouped:
+        return draws, draws
+    draws[grouped] = [hashed_number(str(index.groups[row]), seed) for row in grouped]
+    splits_of: dict[str, set[int]] = {}
+    for row in grouped:
+        splits_of.setdefault(fold(str(index.groups[row])), set()).add(index.given[row])
+    if torn := sorted(group for group, splits in splits_of.items() if len(splits - {UNUSED}) > 1):
         raise JaxcapError(
-            f"The data's own splits divide these groups: {name_some(sorted(torn))}. "
+            f"The data's own splits divide these groups: {name_some(torn)}. "
             "Keep each group in one split, or leave out --columns.group."
         )
+    from scipy.sparse import coo_array, csgraph
 
-    has_val = own and "val" in own.values()
-    assigned, joined = {}, []
-    for key, group in members.items():
-        if own and (has_val or own[group[0]] != "train"):
-            split = own[group[0]]
-        else:
-            earlier = {known[name] for name in group if name in known}
-            if len(earlier) > 1:
-                joined.append(key)
-            # What a model has trained on can never be held out again, so the first of SPLITS wins.
-            split = min(earlier, key=SPLITS.index) if earlier else hashed_split(key, seed)
-            if own and split == "test":  # Carving adds nothing to the source's test split.
-                split = "val" if earlier else "train"
-        assigned.update(dict.fromkeys(group, split))
-    if joined:
-        logger.warning(
-            "An earlier run divided these groups; each is now in one split, train if any of it was: %s.",
-            name_some(sorted(joined)),
-        )
-    return assigned
+    # In this graph each example is joined to its keys, and to the hash of its group or name. A group's
+    # members are not joined to their keys, or one common text would chain all the groups together.
+    rows, values = np.flatnonzero(movable), np.column_stack([index.keys, draws])
+    values[grouped] = draws[grouped, None]
+    values = values[rows]
+    _, nodes = np.unique(values, return_inverse=True)
+    edges = np.repeat(rows, values.shape[1]), len(draws) + nodes.ravel()
+    size = len(draws) + values.size
+    count, labels = csgraph.connected_components(
+        coo_array((np.ones(values.size), edges), (size, size)), False
+    )
+    lowest = np.full(count, np.iinfo(np.uint64).max)
+    np.minimum.at(lowest, labels[: len(draws)], draws)
+    return labels[: len(draws)], lowest[labels[: len(draws)]]

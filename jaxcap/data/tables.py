@@ -1,271 +1,323 @@
-"""Reading CSV, TSV and JSONL tables as people save them, with a line number for every row."""
+"""The one reader of tables, in every format. It streams rows, and asks for a flag rather than guess."""
 
 import csv
-import gzip
-import io
+import itertools
 import json
 import logging
+import math
 import re
+import reprlib
 import statistics
-import zlib
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from jaxcap.errors import JaxcapError, UnfitFlag, name_some
+from jaxcap.config import Config
+from jaxcap.data.formats import SHEET_SUFFIXES, open_records
+from jaxcap.data.formats.workbook import sheet_lines
+from jaxcap.data.text import MAX_LINE_LENGTH, content_suffix, read_lines
+from jaxcap.errors import JaxcapError, name_some
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-MAX_LINE_LENGTH = 10_000_000
-JSONL_SUFFIXES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", *JSONL_SUFFIXES)
-HEADER_WITHIN_LINES = 30
-QUOTED = r'"(?:[^"]++|"")*+"'
-_DELIMITERS = "\t,;|"
-_BLANK = _DELIMITERS + ' "\n'
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+HEADER_WITHIN_LINES, _SAMPLE_ROWS = 30, 1000
+NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d\d?)?")
+_SEPARATORS = "\t;|,"
+"""Text is full of commas, so any other separator that fits as well comes first."""
+_NOT_AVAILABLE = re.compile(r"NA|N/A|n/a|<NA>|NaN|nan|NULL|null|\\N|#N/A|#(DIV/0|REF|VALUE|NUM)!")
+"""R, pandas, databases and spreadsheets write a missing value in these ways."""
 
 
 class Row(NamedTuple):
     line: int
-    cells: dict[str, Any]  # Text, or any JSON value. A JSONL row may lack some columns.
+    cells: list[Any]
+    """There is one for each column: text or, in a format of records, any value."""
 
 
-@dataclass(frozen=True)
 class Table:
-    path: Path
-    columns: tuple[str, ...]
-    rows: list[Row]
-    has_header: bool = True
-    """Without one, the columns are named 1, 2 and so on."""
-    header: tuple[str, ...] = ()
-    """Its cells, with the empty ones that `columns` leaves out."""
+    """A table's separator, quoting and header are settled here. `columns` holds names or numbers."""
 
-    def find_column(self, names: Collection[str], cure: str) -> str | None:
-        """The one column that has any of these names, whatever its letter case and spacing."""
-        keys = {column_key(name) for name in names}
-        found = [column for column in self.columns if column_key(column) in keys]
-        if len(found) > 1:
-            raise JaxcapError(f"{self.path} has several columns that fit: {name_some(found, 20)}. {cure}")
-        return found[0] if found else None
+    def __init__(
+        self,
+        path: Path,
+        config: Config,
+        known_name: Callable[[str], str | None],
+        header: Literal["required", "usual", "rare"] = "required",
+    ) -> None:
+        """`known_name` gives one spelling of each column name that the caller expects, and else None."""
+        self.path, self.config, self.has_header = path, config, True
+        is_sheet = path.suffix.lower() in SHEET_SUFFIXES
+        self._sheet = sheet_lines(path, config.table.sheet) if is_sheet else None
+        self._source = None if is_sheet else open_records(path, config.encoding)
+        if self._source:
+            self.columns = [".".join(field) for field in self._source.fields]
+            self.own_names = [field[-1] for field in self._source.fields]
+            if not self.columns:
+                raise JaxcapError(f"{path} is empty.")
+            return
+        # The limit belongs to the process, and its default is shorter than a long document.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
+        if is_sheet:
+            self.config = config = config.replace({"table.separator": "tab", "table.quotes": True})
+        else:
+            first_line = next(read_lines(path, config.encoding, newline=""), "")
+            self._newline = None if first_line.endswith("\r") else "\n"
+        names_found = self._find_start(known_name, header)
+        self._quotes = config.table.quotes is not False
+        if config.table.quotes is None and self._separator in "\t|":
+            self._quotes = self._has_spreadsheet_quotes()
+        sample = [row.cells for row in itertools.islice(self._records(), HEADER_WITHIN_LINES)]
+        if not sample:
+            raise JaxcapError(f"{path} is empty.")
+        self.has_header = header == "required" or self._is_header(sample[0], names_found, header)
+        if self.has_header:
+            self.columns = _without_empty_end(sample[0])
+            # Some programs end every row with a separator.
+            self._most_cells = max(len(sample[0]), min(map(len, sample[1:]), default=0))
+        else:
+            self._most_cells = statistics.mode(map(len, sample))
+            width = max(len(_without_empty_end(cells)) for cells in sample if len(cells) == self._most_cells)
+            self.columns = [str(number + 1) for number in range(width)]
+        self.own_names = self.columns
+        """A nested field's own name lacks those of the fields around it."""
 
-    def choose_column(self, flag: str, chosen: str | None, usual: Collection[str] = ()) -> str:
-        """The column that the user chose with `flag`, or else the one with a usual name."""
-        if chosen is not None and self.columns.count(chosen) == 1:
-            return chosen
-        cure = f"Choose one with {flag}." if chosen is None else "Give each its own name."
-        if column := self.find_column(usual if chosen is None else [chosen], cure):
-            return column
-        raise UnfitFlag(
-            f"{self.path} has no column for {flag}{'' if chosen is None else '=' + chosen}. "
-            f"Its columns are: {name_some([column[:40] for column in self.columns], 20)}.\n"
-            f"Choose one with {flag} or, if the file has no header, add a first line that names the columns.",
-            flag,
-        )
+    def sample(self, may_be_short: Callable[[list[str]], bool] = lambda cells: False) -> list[list[str]]:
+        """Returns the first rows as text. A cell that is no text or number, such as an image, is empty."""
+        rows = itertools.islice(self.rows(may_be_short), _SAMPLE_ROWS)
+        return [
+            [str(cell) if isinstance(cell, str | int | float) else "" for cell in row.cells] for row in rows
+        ]
 
-
-def column_key(name: str) -> str:
-    """What `File Name`, `file_name` and `filename` have in common."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
-def content_suffix(path: Path) -> str:
-    """`.csv` for both `a.CSV` and `a.csv.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def refuse_workbook(path: Path) -> None:
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        raise JaxcapError(f"{path} is a workbook. Save the sheet as 'CSV UTF-8'.")
-
-
-def read_lines(
-    source: Path | BinaryIO,
-    encoding: str | None = None,
-    *,
-    only_utf8: bool = False,
-    newline: str | None = None,
-) -> Iterator[str]:
-    """The lines of a plain or gzipped text file. Only CR and LF end a line: U+0085 and its kind are text."""
-    path = source if isinstance(source, Path) else Path("standard input")
-    refuse_workbook(path)
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with (
-            opener(path, "rb") if isinstance(source, Path) else source as raw,
-            io.TextIOWrapper(raw, encoding or "utf-8", newline=newline) as file,
-        ):
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
-                if len(line) > MAX_LINE_LENGTH:
+    def rows(self, may_be_short: Callable[[list[str]], bool] = lambda cells: False) -> Iterator[Row]:
+        """Yields the rows that are not empty, and refuses one with too many or too few cells."""
+        if self._source:
+            yield from itertools.starmap(Row, self._source.rows())
+            return
+        width = len(self.columns)
+        for line, cells in self._records():
+            if self.has_header and _without_empty_end(cells) == self.columns:
+                if width == 1 and line > self._start:
                     raise JaxcapError(
-                        f"{path}, line {number}: over the limit of {MAX_LINE_LENGTH:,} characters. "
-                        "Give each record its own line."
+                        f"{self.path}, line {line} may be a text, or the header again. Remove it."
                     )
-                yield line.removeprefix("\ufeff")  # Files joined end to end have a BOM in the middle too.
-    except UnicodeError:
-        flag = "" if only_utf8 else ", or name its encoding, as in --encoding=cp1252 or --encoding=utf-16"
-        raise JaxcapError(f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8{flag}.") from None
-    except LookupError:
-        raise JaxcapError(f"--encoding={encoding} is not a text encoding; try cp1252 or utf-16.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise JaxcapError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+                continue
+            is_short = len(cells) < width and not may_be_short(cells)
+            if is_short or len(cells) > self._most_cells or any(cells[width:]):
+                flag = "" if self._quotes else ", and give --table.quotes=true"
+                raise JaxcapError(
+                    f"{self.path}, line {line}: {len(cells)} cells, but the table has {width} columns. "
+                    f"Put text that holds {self._separator!r} or a line break in double quotes{flag}."
+                )
+            yield Row(line, (cells + [""] * width)[:width])
 
+    def text(self, line: int, cell: Any) -> str:
+        """Returns a cell as text, which is empty for JSON's null."""
+        if isinstance(cell, str):
+            return cell.strip().replace("\r\n", "\n")
+        if isinstance(cell, dict | list | bytes):
+            nested = [name for name, own in zip(self.columns, self.own_names, strict=True) if name != own]
+            raise JaxcapError(
+                f"{self.path}, line {line}: expected text, but found {reprlib.repr(cell):.60}. Check the "
+                f"--columns flags{f', which can name {name_some(nested)}' * bool(nested)}."
+            )
+        if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            return ""
+        return json.dumps(cell) if isinstance(cell, bool) else str(cell)
 
-def unquote(cell: str) -> str:
-    """Takes off the quotes that a spreadsheet puts around a whole cell. Any others are text."""
-    cell = cell.strip()
-    return cell[1:-1].replace('""', '"').strip() if re.fullmatch(QUOTED, cell) else cell
+    def value(self, line: int, cell: Any) -> str:
+        """Returns a cell as `text` does, where `NA` and its like may stand for a missing value."""
+        text = self.text(line, cell)
+        if self.config.table.na == "text" or not _NOT_AVAILABLE.fullmatch(text):
+            return text
+        if self.config.table.na is None:
+            raise JaxcapError(
+                f"{self.path}, line {line}: {text} may stand for a missing value. "
+                "Give --table.na=missing to leave such rows out, or --table.na=text to keep them."
+            )
+        return ""
 
+    def _find_start(self, known_name: Callable[[str], str | None], header: str) -> int:
+        """Settles the separator and the first line below any title. Returns how many known names that has."""
+        filled = ((number, line) for number, line in self._lines(1) if line.strip(_SEPARATORS + ' "\r\n'))
+        head = dict(itertools.islice(filled, HEADER_WITHIN_LINES))
+        separators = self.config.table.separator or _SEPARATORS
+        if head and (stated := re.match(r'"?sep=([^"\r\n ])', head[min(head)], re.IGNORECASE)):
+            separators = self.config.table.separator or stated[1]
+            del head[min(head)]
+        if not head:
+            raise JaxcapError(f"{self.path} is empty.")
+        separators = separators.replace("\\t", "\t").replace("tab", "\t")
 
-def read_table(
-    path: Path,
-    *,
-    encoding: str | None = None,
-    likely_columns: Collection[str] = (),
-    headerless: Callable[[list[str]], tuple[int, str] | None] = lambda head: None,
-) -> Table:
-    """`likely_columns`, the names that the caller will ask for, tell the header from a title above it.
+        def fit(number: int, separator: str) -> tuple[int, int, int, str]:
+            cells = _cells(head[number], separator)
+            return len({known_name(cell[:200]) for cell in cells} - {None}), -number, len(cells), separator
 
-    `headerless` looks at the first lines that are not empty. If they hold no header, it gives the index
-    of the first that is data, and the delimiter.
-    """
-    lines = list(read_lines(path, encoding))
-    if not any(line.strip() for line in lines):
-        raise JaxcapError(f"{path} is empty.")
-    if content_suffix(path) in JSONL_SUFFIXES:
-        return _read_jsonl(path, lines)
-    filled, stated = _head(lines)
-    if bare := filled and headerless([lines[index] for index in filled]):
-        start, delimiter = filled[bare[0]], stated or bare[1]
-        _warn_above(path, filled, start, "first row")
-    else:
-        start, delimiter = find_start(path, lines, likely_columns)
-    rows = [(line, cells) for line, cells in _split_rows(path, lines, start, delimiter) if any(cells)]
-    if not rows:
-        raise JaxcapError(f"{path} is empty.")
-    if bare:
-        width = statistics.mode(len(cells) for _, cells in rows)
-        numbered = _name_cells(path, [str(number + 1) for number in range(width)], rows, delimiter)
-        return Table(path, numbered.columns, numbered.rows, has_header=False)
-    (_, header), *rows = rows
-    if len(header) == 1 and (repeats := [line for line, cells in rows if cells == header]):
-        logger.warning("%s: skipped line %s, as a repeat of the header.", path, name_some(repeats))
-    return _name_cells(path, header, [row for row in rows if row[1] != header], delimiter)
+        found, start, _, self._separator = max(itertools.starmap(fit, itertools.product(head, separators)))
+        self._start = -start
+        if header != "required":
+            has_header = found and self.config.table.header is not False
+            if not has_header or found < 2:
+                self._separator = _likeliest_separator(
+                    list(head.values()), separators, content_suffix(self.path)
+                )
+            first_row = self._first_row(head, head[self._start] if has_header and found > 1 else "")
+            if has_header and found > 1 and first_row < self._start and self.config.table.header is None:
+                raise JaxcapError(
+                    f"{self.path}, line {self._start} looks like a header, and line {first_row} like a row.\n"
+                    "Delete the lines above if they are a title, "
+                    "or give --table.header=true or false for the first."
+                )
+            if not has_header or first_row < self._start:
+                found, self._start = 0, first_row
+        if above := [number for number in head if number < self._start]:
+            log.warning(f"{self.path}: skipped the title above the table, on line {name_some(above)}.")
+        return found
 
+    def _first_row(self, head: dict[int, str], header_line: str) -> int:
+        """Returns the first line that is no title. A title is narrower than the header, or fills one cell."""
+        rows = {number: _cells(line, self._separator) for number, line in head.items()}
+        firsts, width = [cells[0] for cells in rows.values()], max(map(len, rows.values()))
+        for number, cells in rows.items():
+            in_prose = head[number].count(f"{self._separator} ") * (f"{self._separator} " not in header_line)
+            if header_line and len(cells) - in_prose < len(
+                _without_empty_end(_cells(header_line, self._separator))
+            ):
+                continue
+            is_row = NUMBER.fullmatch(cells[0]) or firsts.count(cells[0]) > 1 or head[number].count('"') % 2
+            is_whole = len(cells) == width and (width == 1 or self.config.table.header is False)
+            if sum(map(bool, cells)) > 1 or is_whole or (is_row and not header_line):
+                return number
+        return min(head)
 
-def _read_jsonl(path: Path, lines: list[str]) -> Table:
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+    def _is_header(self, first: list[str], names_found: int, header: str) -> bool:
+        if self.config.table.header is not None:
+            return self.config.table.header
+        if [cell for cell in first if cell] == [str(number) for number in range(sum(map(bool, first)))]:
+            return True  # as pandas heads columns that have no names
+        if names_found > 1 and (first[0] == "0" or not NUMBER.fullmatch(first[0])):
+            return True
+        if header == "rare" and (not names_found or len(first) == 1):
+            return bool(names_found)
+        # A label that comes again further down its column is data, as is a number.
+        others = (row.cells for row in self._records() if row.cells != first)
+        if header == "usual" and (
+            (NUMBER.fullmatch(first[0]) and not (names_found and first[0] == "0"))
+            or any(
+                cell and cell == other for cells in others for cell, other in zip(first, cells, strict=False)
+            )
+        ):
+            return False
+        flags = [*vars(self.config.columns).values(), *vars(self.config.run_columns).values()]
+        by_number = len(first) > names_found and any(map(is_numbered, flags))
+        if (
+            header == "rare"
+            or by_number
+            or (names_found and any(cell.endswith((".", "!")) for cell in first))
+        ):
+            raise JaxcapError(
+                f"{self.path}, line {self._start} may be a header or a row: {', '.join(first):.80}\n"
+                "Give --table.header=true if it names the columns, or --table.header=false if it is data."
+            )
+        return True
+
+    def _has_spreadsheet_quotes(self) -> bool:
+        """Tells a spreadsheet's TSV, which quotes each cell that holds a quote, from one with no quoting."""
+        self._quotes, needs_quotes, has_bare_quote = True, False, False
+        unquoted_cell_with_quote = re.compile(
+            rf'(?:^|[{self._separator}]) *[^"{self._separator} ][^"{self._separator}]*"'
+        )
         try:
-            cells = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise JaxcapError(
-                f"{path}, line {number}: not valid JSON ({cause}). Each line must hold one whole object."
+            for _, cells, lines in self._parse():
+                needs_quotes |= len(lines) > 1 or any(self._separator in cell for cell in cells)
+                has_bare_quote |= '"' in lines[0] and bool(unquoted_cell_with_quote.search(lines[0]))
+        except _StrayQuote:
+            return False
+        return needs_quotes or not has_bare_quote
+
+    def _records(self) -> Iterator[Row]:
+        for line, cells, _ in self._parse():
+            if any(cells := [cell.strip() for cell in cells]):
+                yield Row(line, cells)
+
+    def _parse(self) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Yields each record's line number, its cells, and the lines that it spans."""
+        spanned: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for _, text in self._lines(self._start):
+                spanned.append(text)
+                yield text
+
+        quoting: Any = csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE
+        reader = csv.reader(
+            lines(), delimiter=self._separator, quoting=quoting, skipinitialspace=True, strict=True
+        )
+        line, is_spaced = self._start, self._separator not in ",;"
+        try:
+            for cells in reader:
+                # Two stray quotes make valid CSV of the rows between them. Unless the table was typed with
+                # spaces after its separators, ", " is part of a sentence.
+                is_spaced |= f"{self._separator} " in spanned[0] and line == self._start
+                has_spaces = is_spaced or f'"{self._separator} ' in spanned[-1]
+                counts = {
+                    text.count(self._separator) - text.count(f"{self._separator} ") * (not has_spaces)
+                    for text in spanned[: 99 * (len(spanned) > 1)]
+                    if text.strip()
+                }
+                if counts == {len(cells) - 1} != {0} and self.config.table.quotes is None:
+                    raise _StrayQuote(
+                        f"{self.path}, line {line}: "
+                        f"a quote joins {len(spanned)} lines that each look like a row.\n"
+                        "Give --table.quotes=false to read quotes as text, "
+                        "or --table.quotes=true for one cell."
+                    )
+                yield line, cells, spanned
+                line += len(spanned)
+                spanned.clear()
+        except csv.Error:
+            raise _StrayQuote(
+                f"{self.path}, line {line}: a cell opens with a quote and does not end with one.\n"
+                "Give --table.quotes=false to read quotes as text, or double each quote inside a cell."
             ) from None
-        if not isinstance(cells, dict):
-            raise JaxcapError(
-                f"{path}, line {number}: not a JSON object. Each line must hold one, in braces."
-            )
-        rows.append(Row(number, cells))
-    return Table(path, tuple({column: None for row in rows for column in row.cells}), rows)
+
+    def _lines(self, start: int) -> Iterator[tuple[int, str]]:
+        """Yields numbered lines. A CR that ends no line is white space, as in WMT's files."""
+        lines: Iterable[str] | None = self._sheet
+        if lines is None:
+            lines = read_lines(self.path, self.config.encoding, newline=self._newline)
+        for number, line in itertools.islice(enumerate(lines, 1), start - 1, None):
+            yield number, line.replace("\r\n", "\n").replace("\r", " ")
 
 
-def find_start(
-    path: Path, lines: list[str], likely_columns: Collection[str], least: int = 1
-) -> tuple[int, str]:
-    """The index of the table's first line, and its delimiter: those that show the most likely columns.
-
-    Fewer than `least` of them count for nothing.
-    """
-    filled, stated = _head(lines)
-    likely = {column_key(name) for name in likely_columns}
-
-    def fit(choice: tuple[int, str]) -> tuple[int, int, int]:
-        index, delimiter = choice
-        cells = cells_in(lines[index], delimiter)
-        found = len(likely & {column_key(cell[:200]) for cell in cells})
-        return found * (found >= least), -index, len(cells)
-
-    choices = [(index, delimiter) for index in filled for delimiter in stated or _DELIMITERS]
-    start, delimiter = max(choices, key=fit, default=(len(lines), ","))
-    _warn_above(path, filled, start, "header")
-    return start, delimiter
+class _StrayQuote(JaxcapError):
+    pass
 
 
-def _head(lines: list[str]) -> tuple[list[int], str | None]:
-    """The indices of the lines at which a table may start, and the delimiter that a `sep=` line states."""
-    # The limit belongs to the process, and its default is shorter than a long document.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))
-    filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
-    if filled and (stated := re.match(r'"?sep=([^"\n ])', lines[filled[0]], re.IGNORECASE)):
-        return filled[1 : HEADER_WITHIN_LINES + 1], stated[1]
-    return filled[:HEADER_WITHIN_LINES], None
+def is_numbered(flag: str | None) -> bool:
+    """Tells whether a `--columns` flag gives numbers, as `2` and `2,3` do, rather than names."""
+    return bool(flag) and str(flag).replace(",", "").replace(" ", "").isdecimal()
 
 
-def _warn_above(path: Path, filled: list[int], start: int, what: str) -> None:
-    if above := [index + 1 for index in filled if index < start]:
-        logger.warning("%s: skipped the lines above the %s: %s.", path, what, name_some(above))
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
-def cells_in(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+def _without_empty_end(cells: list[str]) -> list[str]:
+    return cells[: max(index for index, cell in enumerate(cells) if cell) + 1]
 
 
-def _split_rows(path: Path, lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row's first line number and its cells."""
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, suspects, done, broken = [], [], start, False
-    try:
-        for cells in reader:
-            spanned = lines[done : start + reader.line_num]
-            # Two stray quotes make valid CSV of the rows between them.
-            if len(spanned) > 1 and all(line.count(delimiter) == len(cells) - 1 > 0 for line in spanned):
-                suspects.append(done + 1)
-            rows.append((done + 1, [cell.strip() for cell in cells]))
-            done += len(spanned)
-    except csv.Error:
-        broken = True
-    if delimiter in "\t|" and (broken or suspects):  # Many such files have no quoting: quotes are text.
-        numbered = enumerate(lines[start:], start + 1)
-        return [(number, [unquote(cell) for cell in line.split(delimiter)]) for number, line in numbered]
-    if broken:
-        raise JaxcapError(
-            f"{path}, line {done + 1}: a cell opens with a quote and does not end with one. "
-            'Put the whole cell in quotes, and write each quote inside it as "".'
+def _likeliest_separator(lines: list[str], separators: str, suffix: str) -> str:
+    """Returns the separator that gives the most lines one width, for a table with no known column names."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+        widths = [line.count(separator) for line in unquoted if separator in line]
+        in_prose = separator in ",;" and all(
+            line.count(separator) == line.count(f"{separator} ") for line in unquoted
         )
-    if suspects:
-        logger.warning(
-            "%s: a stray quote may have joined several rows into one cell; check line %s.",
-            path,
-            name_some(suspects),
-        )
-    return rows
+        if not widths or (in_prose and suffix != ".csv"):
+            return 0, 0
+        return len(widths) if separator == "\t" else widths.count(statistics.mode(widths)), not in_prose
 
-
-def _name_cells(path: Path, header: list[str], rows: list[tuple[int, list[str]]], delimiter: str) -> Table:
-    named = max(index + 1 for index, column in enumerate(header) if column)
-    # Some programs end every row with a delimiter; one row wider than the rest has had its cells shifted.
-    widest = max(len(header), min((len(cells) for _, cells in rows), default=0))
-    for line, cells in rows:
-        if len(cells) > widest or any(cells[named:]):
-            raise JaxcapError(
-                f"{path}, line {line}: {len(cells)} cells, but the table has {named} columns. "
-                f"Put text that contains {delimiter!r} in double quotes."
-            )
-    if short := [line for line, cells in rows if len(cells) < named]:
-        logger.warning(
-            "%s: too few cells on line %s; the rest are read as empty. Text with a line break needs quotes.",
-            path,
-            name_some(short),
-        )
-    padding = [""] * named
-    return Table(
-        path,
-        tuple(column for column in header if column),
-        [Row(line, dict(zip(header[:named], cells + padding, strict=False))) for line, cells in rows],
-        header=tuple(header),
-    )
+    return max(separators, key=fit)

@@ -26,11 +26,11 @@ _SPLITS = {"train": "train", "restval": "train", "val": "val", "validation": "va
 _INFO = "dataset_info.json"
 
 Examples = Iterator[tuple[str, Mapping[str, Any]]]
-"""Each with its split."""
+"""Each example comes with its split."""
 
 
 def tfds_folder(address: str, kind: str, languages: Sequence[str | None] = ()) -> Path:
-    """`address` is `NAME`, `NAME/CONFIG`, or either with `:VERSION`. Nothing is downloaded."""
+    """Returns the cached copy of `NAME[/CONFIG][:VERSION]`. Nothing is downloaded."""
     name = address.partition(":")[0].partition("/")[0]
     if KINDS.get(name) != kind:
         fitting = ", ".join(other for other in KINDS if KINDS[other] == kind) or "none"
@@ -63,24 +63,24 @@ def tfds_folder(address: str, kind: str, languages: Sequence[str | None] = ()) -
 
 
 def _prepared(name: str, address: str) -> Path:
-    """The newest version that fits."""
+    """Returns the folder of the newest prepared version that fits."""
     home = (os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").rstrip("/")
     place, _, version = address.partition(":")
     root = local_path(f"{home}/{place}")
     found = [file.parent for depth in ("*", "*/*") for file in root.glob(f"{depth}/{_INFO}")]
-    found = [each for each in found if each.name.replace(".", "").isdecimal() and version in ("", each.name)]
-    found = [each for each in found if each.parent.name == "plain_text"] or found
+    found = [path for path in found if path.name.replace(".", "").isdecimal() and version in ("", path.name)]
+    found = [path for path in found if path.parent.name == "plain_text"] or found
     if not found:
         raise JaxcapError(
             f"{address} is not prepared in {home}. Set TFDS_DATA_DIR to its folder or, "
-            "with TensorFlow installed, run:\n"
+            "with tensorflow, apache_beam and mlcroissant installed, run:\n"
             f"tfds build {place} --file_format=array_record"
         )
-    if len(configs := sorted({each.parent.name for each in found})) > 1:
+    if len(configs := sorted({path.parent.name for path in found})) > 1:
         raise JaxcapError(
             f"{root} holds {', '.join(configs)}. Choose one, as in --data=tfds:{name}/{configs[0]}."
         )
-    return max(found, key=lambda each: [int(part) for part in each.name.split(".") if part])
+    return max(found, key=lambda path: [int(part) for part in path.name.split(".") if part])
 
 
 def _examples(builder: Any, decoders: Any) -> Examples:
@@ -90,7 +90,8 @@ def _examples(builder: Any, decoders: Any) -> Examples:
             if getattr(builder.info.file_format, "value", "tfrecord") == "tfrecord":
                 records = (record for file in split.filepaths for record in _tfrecords(Path(file)))
                 examples = (
-                    builder.info.features.deserialize_example_np(each, decoders=decoders) for each in records
+                    builder.info.features.deserialize_example_np(record, decoders=decoders)
+                    for record in records
                 )
             else:
                 examples = builder.as_data_source(split=name, decoders=decoders)
@@ -109,7 +110,7 @@ def _examples(builder: Any, decoders: Any) -> Examples:
 
 
 def _tfrecords(file: Path) -> Iterator[bytes]:
-    """TFDS reads its default format only through TensorFlow. A checksum follows each length and record."""
+    """Yields records, which TFDS reads only through TensorFlow. A checksum follows each part."""
     with file.open("rb") as stream:
         while header := stream.read(12):
             yield stream.read(struct.unpack("<QI", header)[0])
@@ -131,7 +132,7 @@ def _write_captions(folder: Path, examples: Examples, info: Any) -> None:
 
 
 def _write_pairs(folder: Path, examples: Examples, info: Any) -> None:
-    for split, group in itertools.groupby(examples, key=lambda each: each[0]):
+    for split, group in itertools.groupby(examples, key=lambda example: example[0]):
         with contextlib.ExitStack() as stack:
             files = {
                 code: stack.enter_context((folder / f"{split}.{code}").open("a", encoding="utf-8"))

@@ -3,8 +3,9 @@
 import functools
 import io
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 import sentencepiece
@@ -20,10 +21,50 @@ _RESERVED_PIECES = {token: f"{label} " for token, label in _LABELS.items()}
 _REMEMBERED_WORDS = 500_000
 _LONGEST_TRAINING_WORD = 1000
 """The subword trainer skips or aborts on very long words, so it is given those in parts."""
+_PRIVATE_SCORE = 1.0
+"""This marks a private word. SentencePiece ignores words' scores, and no other score is positive."""
+_REDACTED = f"{_WORD_START}{_LABELS[UNKNOWN]} "
+
+
+class WordCounts:
+    """This counts words, and tracks which are private: found in only one distinct text."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.private: dict[str, int] = {}
+        """This maps each private word to the hash of its text."""
+
+    def add(self, text: str, words: Sequence[str]) -> None:
+        """Counts one text's words. Copies of a text that differ in case or spacing are the same text."""
+        owner = hash(unicodedata.normalize("NFC", "".join(text.upper().split())).replace("İ", "I"))
+        for word in words:
+            if word not in self.counts:
+                self.private[word] = owner
+            elif self.private.get(word, owner) != owner:
+                del self.private[word]
+        self.counts.update(words)
+
+    def shared_pieces(self, pieces: Iterable[str]) -> set[str]:
+        """Returns those of the subwords that are part of a word in two distinct texts or more."""
+        words_by_text = defaultdict(list)
+        for word, owner in self.private.items():
+            words_by_text[owner].append(_WORD_START + word)
+        # With the commonest words first, most searches end early.
+        shared = " ".join(_WORD_START + w for w, _ in self.counts.most_common() if w not in self.private)
+        lines = "\n".join(map(" ".join, words_by_text.values())) + "\n"
+
+        def is_on_two_lines(piece: str) -> bool:
+            first = lines.find(piece)
+            return first >= 0 and lines.find(piece, lines.index("\n", first)) >= 0
+
+        return {piece for piece in pieces if piece in shared or is_on_two_lines(piece)}
 
 
 class Vocabulary:
-    """Turns sentences, whose words are separated by spaces, into ids and back."""
+    """This turns text, whose words are separated by spaces, into token ids and back.
+
+    Ids 0 to 3 are <pad>, <unk>, <start> and <end>. `kind` says whether the rest are words or BPE subwords.
+    """
 
     def __init__(self, model: bytes) -> None:
         self._model = model
@@ -36,57 +77,90 @@ class Vocabulary:
         self.kind: Literal["word", "subword"] = (
             "word" if proto.trainer_spec.model_type == TrainerSpec.WORD else "subword"
         )
-        self._pieces: list[str] = [entry.piece for entry in proto.pieces]
-        self._ids = {piece: token for token, piece in enumerate(self._pieces) if token >= RESERVED}
+        self.whole_numbers = not proto.trainer_spec.split_by_number
+        """This is False for a vocabulary from version 0.1, whose text was cut inside numbers."""
+        self.entries: list[str] = [entry.piece for entry in proto.pieces]
+        """These are SentencePiece's entries, by id. One that begins a word starts with "▁"."""
+        self.private = {entry.piece for entry in proto.pieces if entry.score == _PRIVATE_SCORE}
+        """Only one training text has each of these words, which `redacted` removes."""
+        self.byte_values = {e.piece: int(e.piece[3:5], 16) for e in proto.pieces if e.type == e.BYTE}
+        """These entries, such as `<0x25>`, spell any character that no subword has."""
+        # Reserved and redacted entries have a space, so no text encodes to them.
+        self._ids = {
+            piece: token for token, piece in enumerate(self.entries) if token >= RESERVED and " " not in piece
+        }
 
     @classmethod
     def build(
-        cls, sentences: Iterable[str], *, kind: Literal["word", "subword"], min_count: int, size: int
+        cls,
+        texts: Iterable[str],
+        *,
+        kind: Literal["word", "subword"],
+        min_count: int,
+        size: int,
+        keep_private: bool = False,
     ) -> "Vocabulary":
-        """Learns a vocabulary that depends on the words' counts alone, and not on their order.
+        """Learns a vocabulary in one pass over the texts, whose order does not matter.
 
-        Words: the `size` commonest of those seen `min_count` times, after the reserved ids.
-        Subwords: byte-pair pieces that cover every character, with at most `size` ids in all.
+        A word vocabulary has the `size` commonest words that occur `min_count` times, after the reserved ids.
+        A subword vocabulary has BPE pieces, and at most `size` ids before those of the 256 bytes.
+
+        An entry that only one distinct text has is private, since it could give that text away, and is left
+        out. With `keep_private`, a word vocabulary keeps such words and marks them for `redacted`.
         """
-        counts = Counter(word for sentence in sentences for word in sentence.split() if "\0" not in word)
-        return cls.from_counts(counts, kind=kind, min_count=min_count, size=size)
+        found = WordCounts()
+        for text in texts:
+            found.add(text, [word for word in text.split() if "\0" not in word])
+        if kind == "word":
+            return cls(word_model(found.counts, found.private, min_count, size, keep_private))
+        return cls(_subword_model(found, size))
 
-    @classmethod
-    def from_counts(
-        cls, counts: Counter[str], *, kind: Literal["word", "subword"], min_count: int, size: int
-    ) -> "Vocabulary":
-        if not counts:
-            raise JaxcapError(
-                "The training text holds no words, whatever --vocabulary.min_count is. Check --data."
-            )
-        if size < 1:
-            raise JaxcapError(f"--vocabulary.size={size} leaves room for no word. Raise it.")
-        return cls(_word_model(counts, min_count, size) if kind == "word" else _subword_model(counts, size))
+    def redacted(self) -> "Vocabulary":
+        """Returns a vocabulary with the same ids, in which each private word has become <unk>."""
+        if not self.private:
+            return self
+        model = ModelProto.FromString(self._model)
+        for token, entry in enumerate(model.pieces):
+            if entry.piece in self.private:
+                entry.piece, entry.score = f"{_REDACTED}{token}", 0
+        return Vocabulary(model.SerializeToString())
 
-    def extended(self, other: "Vocabulary") -> "Vocabulary":
-        """With the other's further pieces after its own, so that every id keeps its meaning."""
+    def extended(self, other: "Vocabulary", characters_only: bool = False) -> "Vocabulary":
+        """Returns a vocabulary with the other's new entries after these, so every id keeps its meaning."""
         model = ModelProto.FromString(self._model)
         last = min(entry.score for entry in model.pieces)  # Subwords merge in the order of their scores.
-        for rank, piece in enumerate((piece for piece in other._ids if piece not in self._ids), 1):
-            model.pieces.add(piece=piece, score=last - rank)
+        theirs = [piece for piece in other.entries if " " not in piece and piece not in other.byte_values]
+        theirs = [piece for piece in theirs if len(piece) == 1 or not characters_only]
+        for rank, piece in enumerate((piece for piece in theirs if piece not in self._ids), 1):
+            model.pieces.add(piece=piece, score=_PRIVATE_SCORE if piece in other.private else last - rank)
+        for token in (self._ids[piece] for piece in self.private & (set(theirs) - other.private)):
+            model.pieces[token].score = 0  # Several of the other's texts have this word.
+        if other.byte_values and not self.byte_values:
+            _add_bytes(model)
         return Vocabulary(model.SerializeToString())
 
     def to_bytes(self) -> bytes:
+        """Returns the SentencePiece model, which the constructor and SentencePiece itself can load."""
         return self._model
 
     def __len__(self) -> int:
-        return len(self._pieces)
+        """Returns the number of ids, including the four reserved ones."""
+        return len(self.entries)
 
     def encode(self, sentence: str) -> list[int]:
-        """The ids, without START or END."""
+        """Returns a sentence's ids, without <start> or <end>. What the vocabulary lacks becomes <unk>.
+
+        The sentence is split at spaces and nothing else. A captioner or classifier was trained on lower-cased
+        words with the punctuation split off, so give it the same: `encode("a dog 's ball")`.
+        """
         return [self._ids.get(piece, UNKNOWN) for piece in self._split(sentence)]
 
     def word_ids(self) -> dict[str, int]:
-        """For a vocabulary of whole words."""
+        """Maps each word of a word vocabulary to its id."""
         return {piece[1:]: token for piece, token in self._ids.items()}
 
     def encoder(self) -> Callable[[str], list[int]]:
-        """As `encode`, for a corpus: no piece spans a space, so the ids of recent words are remembered."""
+        """Returns a faster `encode` for a corpus. No piece spans a space, so it caches each word's ids."""
 
         @functools.lru_cache(_REMEMBERED_WORDS)
         def encode_word(word: str) -> list[int]:
@@ -95,30 +169,44 @@ class Vocabulary:
         return lambda sentence: list(itertools.chain.from_iterable(map(encode_word, sentence.split())))
 
     def encode_references(self, sentences: Sequence[str]) -> list[list[int]]:
-        """Like `encode`, but each unknown word has its own id from `len(self)` up, which no model emits."""
-        ids = dict(self._ids)
-        return [[ids.setdefault(piece, RESERVED + len(ids)) for piece in self._split(s)] for s in sentences]
+        """Encodes sentences, giving each unknown word an id from `len(self)` up, which no model emits."""
+        unknown: dict[str, int] = {}
+        return [
+            [self._ids.get(piece) or unknown.setdefault(piece, len(self) + len(unknown)) for piece in pieces]
+            for pieces in map(self._split, sentences)
+        ]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The words before END, separated by spaces."""
+        """Returns the words that the ids spell, separated by spaces.
+
+        It stops at the first <end> and skips <pad> and <start>, so it takes a row of a decoder's output.
+        """
         tokens = self.before_end(ids)
         if self.kind == "word":
             return " ".join(self.pieces(tokens))
-        text = "".join(self._pieces[t] if RESERVED <= t < len(self) else _LABELS[UNKNOWN] for t in tokens)
+        pieces = (self.entries[t] if RESERVED <= t < len(self) else _LABELS[UNKNOWN] for t in tokens)
+        spelt = (bytes([self.byte_values[p]]) if p in self.byte_values else p.encode() for p in pieces)
+        text = b"".join(spelt).decode(errors="replace")
         return " ".join(text.replace(_WORD_START, " ").split())
 
     @staticmethod
     def before_end(ids: Iterable[int]) -> list[int]:
+        """Returns the ids before the first <end>, without <pad> and <start>."""
         return [t for t in itertools.takewhile(lambda t: t != END, map(int, ids)) if t not in (PAD, START)]
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
-        """One label for each id. A subword that continues a word starts with a hyphen."""
+        """Returns a readable label for every id, reserved ones included, as for the axis of a plot.
+
+        A subword that continues a word starts with a hyphen, as in `["play", "-ing", "<end>"]`.
+        """
         return [self._label(int(token)) for token in ids]
 
     def _label(self, token: int) -> str:
-        if not RESERVED <= token < len(self):
+        if not RESERVED <= token < len(self) or self.entries[token].startswith(_REDACTED):
             return _LABELS.get(token, _LABELS[UNKNOWN])
-        piece = self._pieces[token]
+        piece = self.entries[token]
+        if ord("!") <= self.byte_values.get(piece, 0) <= ord("~"):
+            piece = chr(self.byte_values[piece])
         return (piece[1:] or "_") if piece.startswith(_WORD_START) else "-" * piece[0].isalnum() + piece
 
     def _split(self, sentence: str) -> list[str]:
@@ -127,25 +215,33 @@ class Vocabulary:
         return self._processor.encode(" ".join(sentence.split()), out_type=str)
 
 
-def _word_model(counts: Counter[str], min_count: int, size: int) -> bytes:
-    """Writes the model directly, since SentencePiece's trainer has no minimum count."""
-    frequent = [word for word, count in counts.items() if count >= min_count]
+def word_model(
+    counts: Counter[str], private: Collection[str], min_count: int, size: int, keep_private: bool = False
+) -> bytes:
+    """Writes a SentencePiece model of words directly, since its trainer has no minimum count."""
+    allowed = [word for word in counts if keep_private or word not in private]
+    _check_words(counts, allowed, size)
+    frequent = [word for word in allowed if counts[word] >= min_count]
     if not frequent:
         raise JaxcapError(
-            f"No word occurs {min_count} times in the training text. "
-            f"Lower --vocabulary.min_count to {max(counts.values())} or less."
+            f"No word that training texts share occurs {min_count} times. "
+            f"Lower --vocabulary.min_count to {max(counts[word] for word in allowed)} or less."
         )
     model = ModelProto(
         trainer_spec={"model_type": "WORD", **_reserved_settings()}, normalizer_spec={"name": "identity"}
     )
     for token in range(RESERVED):
         model.pieces.add(piece=_RESERVED_PIECES[token], type="UNKNOWN" if token == UNKNOWN else "CONTROL")
-    for word in sorted(frequent, key=lambda word: (-counts[word], word))[:size]:
-        model.pieces.add(piece=_WORD_START + word)
-    return model.SerializeToString()
+    # Among shared words, a redacted word's place in the alphabet would hint at its spelling.
+    for word in sorted(frequent, key=lambda word: (-counts[word], word in private, word))[:size]:
+        model.pieces.add(piece=_WORD_START + word, score=_PRIVATE_SCORE if word in private else None)
+    return _serialised(model)
 
 
-def _subword_model(counts: Counter[str], size: int) -> bytes:
+def _subword_model(found: WordCounts, size: int) -> bytes:
+    """Trains BPE on every word, and then removes the private pieces."""
+    counts = found.counts
+    _check_words(counts, counts, size)
     needed = RESERVED + len(set(_WORD_START).union(*counts))
     if size < needed:
         raise JaxcapError(
@@ -157,21 +253,55 @@ def _subword_model(counts: Counter[str], size: int) -> bytes:
         for word, count in sorted(counts.items())
         for start in range(0, len(word), _LONGEST_TRAINING_WORD)
     )
-    model = io.BytesIO()
+    trained = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=rows,
         input_format="tsv",
-        model_writer=model,
+        model_writer=trained,
         model_type="bpe",
         vocab_size=size,
         hard_vocab_limit=False,
         character_coverage=1.0,
+        split_digits=True,  # so that both sides of a translation cut a number alike
         normalization_rule_name="identity",
         num_threads=1,
         minloglevel=2,
         **_reserved_settings(),
     )
-    return model.getvalue()
+    model = ModelProto.FromString(trained.getvalue())
+    # The parts of a shared piece are shared too, so every piece that stays can still be reached by merges.
+    shared = found.shared_pieces(entry.piece for entry in model.pieces[RESERVED:])
+    _check_words(counts, shared - {_WORD_START}, size)
+    for token in reversed(range(RESERVED, len(model.pieces))):
+        if model.pieces[token].piece not in shared:
+            del model.pieces[token]
+    _add_bytes(model)
+    return _serialised(model)
+
+
+def _add_bytes(model: Any) -> None:
+    model.trainer_spec.byte_fallback = True
+    for value in range(256):
+        model.pieces.add(piece=f"<0x{value:02X}>", type="BYTE")
+
+
+def _check_words(counts: Counter[str], allowed: Collection[str], size: int) -> None:
+    if not counts:
+        raise JaxcapError(
+            "The training text holds no words, whatever --vocabulary.min_count is. Check --data."
+        )
+    if not allowed:
+        raise JaxcapError(
+            "No two different training texts have a word in common, and a vocabulary leaves out what only "
+            "one text has. Add more texts to --data."
+        )
+    if size < 1:
+        raise JaxcapError(f"--vocabulary.size={size} leaves room for no word. Raise it.")
+
+
+def _serialised(model: ModelProto) -> bytes:
+    model.trainer_spec.split_by_number = False  # Only training reads this, so it can record `whole_numbers`.
+    return model.SerializeToString()
 
 
 def _reserved_settings() -> dict[str, Any]:

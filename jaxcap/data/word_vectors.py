@@ -7,12 +7,15 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from jaxcap.data.tables import read_lines
+from jaxcap.data.text import read_lines
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import lowercase
 
 
-def read_word_vectors(file: Path, words: Collection[str]) -> dict[str, Float[np.ndarray, " width"]]:
-    """The vectors of those of the lower-case `words` that the file has, all of one width.
+def read_word_vectors(
+    file: Path, words: Collection[str], language: str = "en"
+) -> dict[str, Float[np.ndarray, " width"]]:
+    """Returns the vectors of those of the lower-case `words` that the file has, all of one width.
 
     A word in capitals serves only if there is none in lower case. The file is read a line at a time.
     """
@@ -32,15 +35,16 @@ def read_word_vectors(file: Path, words: Collection[str]) -> dict[str, Float[np.
     found: dict[str, np.ndarray] = {}
     for number, line in rows:
         word = line.partition(" ")[0]
-        if number != first[0] and word.lower() not in words:
+        lower = lowercase(word, language)
+        if number != first[0] and lower not in words:
             continue
         values = _fields(line)[1:]
         if len(values) > width and not _is_number(values[0]):
             continue  # GloVe has a few entries of several words
         if len(values) != width or not width or not all(map(_is_number, values)):
             raise JaxcapError(f"{file}, line {number}: expected a word and {width or 'its'} numbers.")
-        if word.lower() in words and (word == word.lower() or word.lower() not in found):
-            found[word.lower()] = np.array(values, np.float32)
+        if lower in words and (word == lower or lower not in found):
+            found[lower] = np.array(values, np.float32)
     return found
 
 

@@ -7,31 +7,31 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jaxcap.decoding.rollout import Advance, Logits, Tokens
+from jaxcap.nn.bound import DecodeStep, Logits, Tokens
 from jaxcap.tokens import IMPOSSIBLE, PAD, START
 
 
-def averaged(members: Sequence[Advance]) -> Advance:
-    """The mean of the members' probabilities. The memory and the state hold one entry for each member."""
+def averaged(members: Sequence[DecodeStep]) -> DecodeStep:
+    """Returns a step that averages the members' probabilities. Its memory and state hold one entry each."""
 
-    def advance(memories: Any, states: Any, previous: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
+    def step_fn(memories: Any, states: Any, previous: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
         steps = [step(m, s, previous, time) for step, m, s in zip(members, memories, states, strict=True)]
         states, logits = zip(*steps, strict=True)
         if len(members) == 1:
             return states, logits[0]
         return states, jax.nn.logsumexp(jax.nn.log_softmax(jnp.stack(logits)), 0)
 
-    return advance
+    return step_fn
 
 
-def without_repeats(step: Advance, state: Any, order: int, max_length: int) -> tuple[Advance, Any]:
-    """A step that never completes an n-gram a second time, and its first state.
+def without_repeats(step: DecodeStep, state: Any, order: int, max_length: int) -> tuple[DecodeStep, Any]:
+    """Returns a step that never completes an n-gram a second time, and its initial state.
 
     The probability of what it blocks goes to START, which the search must ban. Every other token then keeps
     its own, and a sentence's score stays the model's.
     """
 
-    def advance(memory: Any, both: Any, previous: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
+    def step_fn(memory: Any, both: Any, previous: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
         state, logits = step(memory, both[0], previous, time)
         history = both[1].at[..., time].set(previous)
         repeats = jnp.arange(max_length) <= time
@@ -44,4 +44,4 @@ def without_repeats(step: Advance, state: Any, order: int, max_length: int) -> t
         lost = jax.nn.logsumexp(jnp.where(blocked, logits, IMPOSSIBLE), -1)
         return (state, history), jnp.where(blocked, IMPOSSIBLE, logits).at[..., START].set(lost)
 
-    return advance, (state, jnp.full((len(jax.tree.leaves(state)[0]), max_length), PAD, jnp.int32))
+    return step_fn, (state, jnp.full((len(jax.tree.leaves(state)[0]), max_length), PAD, jnp.int32))

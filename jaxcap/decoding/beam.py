@@ -8,27 +8,29 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxcap.decoding.rollout import Advance, ban
+from jaxcap.decoding.rollout import ban
+from jaxcap.nn.bound import DecodeStep
 from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
 
 _BLOCK = 64
 
 
 class Beams(NamedTuple):
+    """These are decoded sentences, padded after their end token, and their scores."""
+
     tokens: Int[Array, "*sources beams time"]
     scores: Float[Array, "*sources beams"]
-    """Summed log-probabilities; minus infinity marks an empty place."""
+    """These are summed log-probabilities; minus infinity marks an empty place."""
 
 
 class _Search(NamedTuple):
-    time: Int[Array, ""]
     state: Any
     live: Beams
     ended: Beams
 
 
 def beam_search(
-    advance: Advance,
+    step_fn: DecodeStep,
     memory: Any,
     state: Any,
     *,
@@ -39,7 +41,7 @@ def beam_search(
     banned: Sequence[int] = (),
     allow_empty: bool = True,
 ) -> Beams:
-    """Each source's `n_best` sentences, by `score / length ** length_penalty`.
+    """Returns each source's `n_best` sentences, ranked by `score / length ** length_penalty`.
 
     `state` has one entry for each source. Each step keeps the `beam_size` likeliest extensions and sets aside
     those that end, so a beam of 1 is greedy. Unfinished sentences fill any places that ended ones do not.
@@ -48,48 +50,48 @@ def beam_search(
     def rank(beams: Beams) -> Float[Array, " beams"]:
         return beams.scores / jnp.maximum((beams.tokens != PAD).sum(-1), 1) ** length_penalty
 
-    def can_improve(search: _Search) -> Bool[Array, ""]:
+    def can_improve(live: Beams, ended: Beams) -> Bool[Array, ""]:
         # A score can only fall, so the most that a live beam can hope for is to keep it to the full length.
-        hope = search.live.scores.max() / max_length**length_penalty
-        return (search.time < max_length) & (hope > rank(search.ended)[-1])
+        return live.scores.max() / max_length**length_penalty > rank(ended)[-1]
 
-    def search_one(memory: Any, state: Any) -> Beams:
-        memory = jax.tree.map(lambda leaf: leaf[None], memory)
+    def extend(time: Int[Array, ""], memory: Any, search: _Search) -> _Search:
+        state, live, ended = search
+        previous = jnp.where(time == 0, START, live.tokens[:, time - 1])
+        state, (logits,) = step_fn(jax.tree.map(lambda leaf: leaf[None], memory), state, previous[None], time)
+        too_soon = (time == 0) & (not allow_empty) & (jnp.arange(logits.shape[-1]) == END)
+        allowed = jnp.where(too_soon, IMPOSSIBLE, ban(logits, banned))
+        scores, parents, words = _best_extensions(live.scores - jax.nn.logsumexp(logits, -1), allowed)
+        tokens = live.tokens[parents].at[:, time].set(words)
+        ended = _joined(ended, Beams(tokens, jnp.where(words == END, scores, -jnp.inf)))
+        return _Search(
+            jax.tree.map(lambda leaf: leaf[:, parents], state),
+            Beams(tokens, jnp.where(words == END, -jnp.inf, scores)),
+            _best(ended, rank(ended), n_best),
+        )
 
-        def extend(search: _Search) -> _Search:
-            time, state, live, ended = search
-            previous = jnp.where(time == 0, START, live.tokens[:, time - 1])
-            state, (logits,) = advance(memory, state, previous[None], time)
-            too_soon = (time == 0) & (not allow_empty) & (jnp.arange(logits.shape[-1]) == END)
-            allowed = jnp.where(too_soon, IMPOSSIBLE, ban(logits, banned))
-            scores, parents, words = _best_extensions(live.scores - jax.nn.logsumexp(logits, -1), allowed)
-            tokens = live.tokens[parents].at[:, time].set(words)
-            ended = _joined(ended, Beams(tokens, jnp.where(words == END, scores, -jnp.inf)))
-            return _Search(
-                time + 1,
-                jax.tree.map(lambda leaf: leaf[:, parents], state),
-                Beams(tokens, jnp.where(words == END, -jnp.inf, scores)),
-                _best(ended, rank(ended), n_best),
-            )
-
+    def start(state: Any) -> _Search:
         state = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (1, beam_size, *leaf.shape)), state)
         live = _empty(beam_size, max_length)
-        first = _Search(
-            jnp.int32(0), state, live._replace(scores=live.scores.at[0].set(0)), _empty(n_best, max_length)
-        )
-        _, _, live, ended = lax.while_loop(can_improve, extend, first)
-        both = _joined(ended, live)  # each is in order already
-        return _best(
-            both, jnp.where(both.scores > -jnp.inf, -jnp.arange(n_best + beam_size), -jnp.inf), n_best
-        )
+        return _Search(state, live._replace(scores=live.scores.at[0].set(0)), _empty(n_best, max_length))
 
-    return jax.vmap(search_one)(memory, state)
+    def finish(live: Beams, ended: Beams) -> Beams:
+        both = _joined(ended, live)  # each is in order already
+        merit = jnp.where(both.scores > -jnp.inf, -jnp.arange(n_best + beam_size), -jnp.inf)
+        return _best(both, merit, n_best)
+
+    # A source that cannot improve goes on with the rest. That changes nothing, and spares copying its state.
+    _, last = lax.while_loop(
+        lambda carry: (carry[0] < max_length) & jax.vmap(can_improve)(carry[1].live, carry[1].ended).any(),
+        lambda carry: (carry[0] + 1, jax.vmap(extend, (None, 0, 0))(carry[0], memory, carry[1])),
+        (jnp.int32(0), jax.vmap(start)(state)),
+    )
+    return jax.vmap(finish)(last.live, last.ended)
 
 
 def _best_extensions(
     offsets: Float[Array, " beams"], logits: Float[Array, "beams vocabulary"]
 ) -> tuple[Float[Array, " beams"], Int[Array, " beams"], Int[Array, " beams"]]:
-    """The largest sums of an offset and a logit, and the beam and the word of each.
+    """Returns the largest sums of an offset and a logit, and the beam and the word of each.
 
     They lie in the blocks of words with the largest maxima, so the slow `top_k` sees few numbers.
     """

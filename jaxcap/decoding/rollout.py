@@ -9,21 +9,18 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxcap.nn import noise
+from jaxcap.nn.bound import DecodeStep, Logits, Tokens
 from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
 
-Logits = Float[Array, "sources sentences vocabulary"]
-Tokens = Int[Array, "sources sentences"]
-Advance = Callable[[Any, Any, Tokens, Int[Array, ""]], tuple[Any, Logits]]
-"""From the memory, a state, the previous tokens and the time, to the next state and logits."""
 Chooser = Callable[[Logits, Int[Array, ""]], Tokens]
 
 _BLOCK = 128
 
 
 def rollout(
-    advance: Advance, memory: Any, state: Any, choose: Chooser, max_length: int
+    step_fn: DecodeStep, memory: Any, state: Any, choose: Chooser, max_length: int
 ) -> tuple[Int[Array, "time sources sentences"], Float[Array, "sources sentences"], Any]:
-    """Sentences, padded after END, their log-probabilities and the last state. It stops once all end."""
+    """Decodes until all sentences end. Returns them padded, their log-probabilities and the last state."""
     memory, state = lax.stop_gradient((memory, state))
     shape = jax.tree.leaves(state)[0].shape[:2]
 
@@ -32,24 +29,14 @@ def rollout(
 
     def extend(carry: tuple) -> tuple:
         time, previous, state, tokens, scores = carry
-        state, logits = advance(memory, state, previous, time)
+        state, logits = step_fn(memory, state, previous, time)
         chosen = jnp.where(has_ended(previous), PAD, choose(logits, time))
         gain = jnp.take_along_axis(logits, chosen[..., None], -1)[..., 0] - jax.nn.logsumexp(logits, -1)
-        return (
-            time + 1,
-            chosen,
-            state,
-            tokens.at[time].set(chosen),
-            scores + jnp.where(chosen == PAD, 0, gain),
-        )
+        scores += jnp.where(chosen == PAD, 0, gain)
+        return time + 1, chosen, state, tokens.at[time].set(chosen), scores
 
-    first = (
-        0,
-        jnp.full(shape, START, jnp.int32),
-        state,
-        jnp.full((max_length, *shape), PAD, jnp.int32),
-        jnp.zeros(shape),
-    )
+    blank = jnp.full((max_length, *shape), PAD, jnp.int32)
+    first = 0, jnp.full(shape, START, jnp.int32), state, blank, jnp.zeros(shape)
     *_, state, tokens, scores = lax.while_loop(
         lambda carry: (carry[0] < max_length) & ~has_ended(carry[1]).all(), extend, first
     )
@@ -72,7 +59,7 @@ def sampled(
     top_k: int = 0,
     top_p: float = 1,
 ) -> Chooser:
-    """Inverts the distribution function twice, over blocks of words and within one, so no long sum runs."""
+    """Returns a chooser that samples: first a block of words and then a word in it, so no long sum runs."""
 
     def choose(logits: Logits, time: Int[Array, ""]) -> Tokens:
         draws = noise.uniform(noise.derive(seeds, time), "token", (2,))
@@ -98,7 +85,7 @@ def forced(
 
 
 def side_by_side(first: Chooser, count: int, rest: Chooser) -> Chooser:
-    """One chooser for each source's first `count` sentences, and another for the others."""
+    """Uses one chooser for each source's first `count` sentences, and another for the others."""
     return lambda logits, time: jnp.concatenate(
         [first(logits[:, :count], time), rest(logits[:, count:], time)], 1
     )

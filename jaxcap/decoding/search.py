@@ -1,4 +1,4 @@
-"""Decoding as the `--decode` settings ask."""
+"""Runs beam search, greedy decoding or sampling, as the `--decode` settings ask."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from jaxtyping import Array, Int
 from jaxcap.config import Decoding
 from jaxcap.decoding.adapters import without_repeats
 from jaxcap.decoding.beam import Beams, beam_search
-from jaxcap.decoding.rollout import Advance, greedy, rollout, sampled
+from jaxcap.decoding.rollout import greedy, rollout, sampled
 from jaxcap.nn import noise
-from jaxcap.nn.bound import repeat_state
+from jaxcap.nn.bound import DecodeStep, repeat_state
 from jaxcap.tokens import START, UNKNOWN
 
 
@@ -20,13 +20,13 @@ def banned_tokens(settings: Decoding) -> tuple[int, ...]:
 
 
 def search(
-    advance: Advance, memory: Any, state: Any, positions: Int[Array, " sources"], settings: Decoding
+    step_fn: DecodeStep, memory: Any, state: Any, positions: Int[Array, " sources"], settings: Decoding
 ) -> Beams:
-    """`positions` numbers the sources among all the inputs, and seeds their samples."""
+    """Decodes each source. `positions` numbers the sources among all the inputs, and seeds their samples."""
     assert settings.max_length is not None
     banned = banned_tokens(settings)
     if settings.no_repeat_ngram:
-        advance, state = without_repeats(advance, state, settings.no_repeat_ngram, settings.max_length)
+        step_fn, state = without_repeats(step_fn, state, settings.no_repeat_ngram, settings.max_length)
         banned += (START,)
     if settings.sample:
         seeds = noise.for_sentences(
@@ -37,7 +37,7 @@ def search(
         choose = greedy(banned)
     else:
         return beam_search(
-            advance,
+            step_fn,
             memory,
             state,
             beam_size=settings.beam_size,
@@ -48,6 +48,6 @@ def search(
             allow_empty=False,  # a weak model's likeliest sentence is often the empty one
         )
     tokens, scores, _ = rollout(
-        advance, memory, repeat_state(state, settings.n_best), choose, settings.max_length
+        step_fn, memory, repeat_state(state, settings.n_best), choose, settings.max_length
     )
     return Beams(jnp.moveaxis(tokens, 0, -1), scores)

@@ -3,8 +3,11 @@
 import dataclasses
 import logging
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
+from jaxcap.config import caption_metrics
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.metrics.corpus import meteor_counts
 from jaxcap.metrics.meteor import meteor_scores
 from jaxcap.metrics.spice import spice_scores
 from jaxcap.metrics.words import is_english, split_words
@@ -14,22 +17,24 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """On a 0-100 scale, under the keys bleu1 to bleu4, rouge_l, cider and, if computed, meteor and spice."""
+    """This holds bleu1 to bleu4, rouge_l, cider and, if computed, meteor and spice, each times 100."""
 
     overall: dict[str, float]
     per_image: dict[Hashable, dict[str, float]]
+    counts: dict[Hashable, dict[str, Sequence[float]]]
+    """These are what each image adds to the corpus scores."""
 
 
 class CaptionScorer:
-    """Scores captions against raw references, which it splits into words once."""
+    """This scores captions against raw references, which it splits into words once."""
 
-    def __init__(self, references: Mapping[Hashable, Sequence[str]], language: str = "en") -> None:
-        self._language = language
+    def __init__(
+        self, references: Mapping[Any, Sequence[str]], language: str = "en", metrics: str | None = None
+    ) -> None:
+        self._language, self._metrics = language, caption_metrics(metrics)
         self._references = {image: list(map(self._tokenised, texts)) for image, texts in references.items()}
 
-    def score(
-        self, candidates: Mapping[Hashable, str], *, meteor: bool = False, spice: bool = False
-    ) -> Scores:
+    def score(self, candidates: Mapping[Any, str], *, meteor: bool = False, spice: bool = False) -> Scores:
         """Scores the images in `candidates`; CIDEr weighs n-grams by the references of those alone."""
         from pycocoevalcap.bleu.bleu import Bleu
         from pycocoevalcap.cider.cider import Cider
@@ -37,27 +42,40 @@ class CaptionScorer:
 
         references = self._references_of(list(candidates))
         results = {image: [self._tokenised(text)] for image, text in candidates.items()}
-        if len(results) == 1:
+        if len(results) == 1 and "cider" in self._metrics:
             logger.warning("CIDEr is 0 for one image: it weighs words by how rare they are across images.")
 
-        bleus = zip(*Bleu(4).compute_score(references, results, verbose=0), strict=True)
-        measures = {f"bleu{order}": bleu for order, bleu in enumerate(bleus, start=1)}
+        measures, meteor = {}, meteor and "meteor" in self._metrics
+        counts: dict[str, list[list[float]]] = {}
+        if "bleu" in self._metrics:
+            bleus = zip(*Bleu(4).compute_score(references, results, verbose=0), strict=True)
+            measures = {f"bleu{order}": bleu for order, bleu in enumerate(bleus, start=1)}
+            counts["coco_bleu"] = [
+                _bleu_counts(text, references[image]) for image, (text,) in results.items()
+            ]
         if meteor and not is_english(self._language):
             logger.info("METEOR is left out: it is computed for English only.")
         elif meteor:
             texts = [text for (text,) in results.values()]
             if computed := meteor_scores(texts, list(references.values())):
-                measures["meteor"] = computed
-        measures["rouge_l"] = Rouge().compute_score(references, results)
-        measures["cider"] = Cider().compute_score(references, results)
+                measures["meteor"], counts["meteor"] = computed[:2], list(map(meteor_counts, computed[2]))
+        for name, scorer in (("rouge_l", Rouge), ("cider", Cider)):
+            if name in self._metrics:
+                measures[name] = scorer().compute_score(references, results)
         if spice:
             if not is_english(self._language):
                 raise JaxcapError("--spice is for English only. Leave it out.")
             measures["spice"] = spice_scores(references, results)
+        for name in measures.keys() & {"rouge_l", "cider", "spice"}:  # each is a mean over the images
+            counts[name] = [[100 * float(score), 1] for score in measures[name][1]]
         return Scores(
+            counts={
+                image: {name: counts[name][row] for name in sorted(counts)}
+                for row, image in enumerate(results)
+            },
             overall={key: 100 * float(overall) for key, (overall, _) in measures.items()},
             per_image={
-                image: {key: 100 * float(each[row]) for key, (_, each) in measures.items()}
+                image: {key: 100 * float(scores[row]) for key, (_, scores) in measures.items()}
                 for row, image in enumerate(results)
             },
         )
@@ -73,3 +91,10 @@ class CaptionScorer:
 
     def _tokenised(self, text: str) -> str:
         return " ".join(split_words(text, self._language))
+
+
+def _bleu_counts(candidate: str, references: Sequence[str]) -> list[float]:
+    from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
+
+    cooked = cook_test(candidate, cook_refs(references), "closest")
+    return [cooked["testlen"], cooked["reflen"], *cooked["guess"], *cooked["correct"]]

@@ -1,6 +1,11 @@
 """METEOR 1.5, from the Java program that pycocoevalcap ships.
 
 pycocoevalcap's own wrapper waits for ever on a silent Java, and breaks under a locale with a decimal comma.
+
+Java is driven through pipes because `subprocess.run(timeout=)` on files would lose three things. Its timeout
+covers the whole job, so a large test set would hide a hang for many minutes. It kills only its own child,
+which leaves Java running if `java` is a script. And METEOR's files need equally many references for every
+image, so all would be padded to the most that any has.
 """
 
 import contextlib
@@ -17,7 +22,7 @@ from pathlib import Path
 logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 60.0
-"""The longest wait for one answer. The first is the slow one: Java loads a paraphrase table before it."""
+"""Java gets this long for each answer. The first is the slow one: it loads a paraphrase table before it."""
 
 # METEOR writes numbers with a point, and reads them back in Java's locale.
 _JAVA_OPTIONS = [
@@ -29,22 +34,24 @@ _JAVA_OPTIONS = [
 
 def meteor_scores(
     candidates: Sequence[str], references: Sequence[Sequence[str]]
-) -> tuple[float, list[float]] | None:
-    """The overall score and each candidate's (0-1) for tokenised English, or a warning and None."""
+) -> tuple[float, list[float], list[str]] | None:
+    """Returns the overall score from 0 to 1, each candidate's, and each one's statistics; or warns."""
     try:
-        *each, overall = _run_java(candidates, references)
+        (*per_image, overall), statistics = _run_java(candidates, references)
     except OSError as error:
         cause = "Java was not found" if error.filename == "java" else error
         logger.warning("METEOR is left out: %s. It needs a working Java on the PATH.", cause)
         return None
-    return overall, each
+    return overall, per_image, statistics
 
 
 def _jar_folder() -> Path:
     return Path(str(importlib.resources.files("pycocoevalcap") / "meteor"))
 
 
-def _run_java(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> list[float]:
+def _run_java(
+    candidates: Sequence[str], references: Sequence[Sequence[str]]
+) -> tuple[list[float], list[str]]:
     jar, paraphrases = _jar_folder() / "meteor-1.5.jar", _jar_folder() / "data" / "paraphrase-en.gz"
     # Left to find the table itself, METEOR misreads a path with a space.
     arguments = ["-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(paraphrases)]
@@ -63,7 +70,9 @@ def _run_java(candidates: Sequence[str], references: Sequence[Sequence[str]]) ->
                 _ask(java, "SCORE", [*its_references, candidate], answers=1)[0]
                 for candidate, its_references in zip(candidates, references, strict=True)
             ]
-            return [float(score) for score in _ask(java, "EVAL", statistics, answers=len(statistics) + 1)]
+            return [
+                float(score) for score in _ask(java, "EVAL", statistics, answers=len(statistics) + 1)
+            ], statistics
         except (BrokenPipeError, ValueError) as error:
             complaints.seek(0)
             lines = (line.strip() for line in complaints if line.strip() and not line.startswith("Picked up"))

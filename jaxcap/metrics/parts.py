@@ -1,28 +1,103 @@
-"""Scores whose keys have prefixes, such as `en-de/bleu`, as rows of a table."""
+"""Scores as the rows of a table, with readable names. A prefix, as in `en-de/bleu`, makes a row."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+BASELINE, BEATS_BASELINE = "baseline/", "beats_baseline"
+DETAILS = ("class/", "confidence/")
+"""Keys with these prefixes have tables of their own."""
 
-def rows_of(name: str, scores: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    rows: dict[str, dict[str, Any]] = {}
-    for key, score in scores.items():
-        *prefixes, measure = key.split("/")
-        row = ", ".join(filter(None, [name, *(prefix.replace("_", " ") for prefix in prefixes)]))
-        rows.setdefault(row, {})[measure] = score
-    return list(rows.items()) or [(name, {})]
+_LABELS = {
+    **{f"bleu{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
+    **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)},
+    **{name: name.upper() for name in ("bleu", "meteor", "spice", "nll", "scst", "mixer")},
+    "bleu_lowercase": "BLEU, lower-cased",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "chrf": "chrF",
+    "dangling": "Dangling (%)",
+    "distinct": "Distinct (%)",
+    "novel": "Novel (%)",
+    "vocabulary_used": "Vocabulary used (%)",
+    "p_value": "p",
+    "p_two_sided": "p, two-sided",
+    "macro_f1": "Macro F1",
+    "label_probability": "True label's probability (%)",
+    "true": "True (%)",
+    "true_shuffled": "True of shuffled images (%)",
+    "round_trip": "Round-trip BLEU",
+    "precision1": "P@1",
+    "different_precision1": "P@1, non-identical words",
+    "cross_entropy": "Cross-entropy",
+}
+
+
+def label(key: str) -> str:
+    """Returns the name that a reader knows a key or a stage by."""
+    *prefixes, name = key.split("/")
+    words = name.replace("_", " ")
+    known = _LABELS.get(name, words if prefixes else words[:1].upper() + words[1:])
+    return " ".join(
+        [*("Validation" if prefix == "val" else prefix.replace("_", " ") for prefix in prefixes), known]
+    )
+
+
+def as_cell(value: float) -> str:
+    """Returns a count whole, and a score to one decimal."""
+    return f"{value:,}" if isinstance(value, int) else f"{value:.1f}"
 
 
 class ScoreTable(NamedTuple):
     rows: dict[str, dict[str, Any]]
     measures: list[str]
     signatures: list[tuple[str, str]]
-    """sacreBLEU's, each with its measure."""
+    """Each of sacreBLEU's signatures comes with its measure."""
+    warnings: list[str]
+    """These say, in whole sentences, where a model does not beat its baseline."""
+
+    def cell(self, row: str, measure: str) -> str:
+        """Returns a score, or a dash if the row lacks it."""
+        value = self.rows[row].get(measure)
+        return "-" if value is None else f"{value:.3f}" if measure.startswith("p_") else as_cell(value)
+
+    def interval(self, row: str, measure: str) -> str:
+        low, high = (self.rows[row].get(f"{measure}_{end}") for end in ("low", "high"))
+        return "" if low is None else f"{low:.1f} to {high:.1f}"
+
+    def cell_with_interval(self, row: str, measure: str) -> str:
+        bounds = self.interval(row, measure)
+        return self.cell(row, measure) + f" ({bounds})" * bool(bounds)
 
 
 def score_table(results: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
-    rows = dict(row for split, scores in results.items() for row in rows_of(split, scores))
+    rows: dict[str, dict[str, Any]] = {}
+    for name, scores in results.items():
+        rows |= {} if scores else {name: {}}
+        for key, score in scores.items():
+            *prefixes, measure = key.split("/")
+            if key != BEATS_BASELINE and not key.startswith(DETAILS) and key != f"{BASELINE}p_value":
+                row = ", ".join(filter(None, [name, *(prefix.replace("_", " ") for prefix in prefixes)]))
+                rows.setdefault(row, {})[measure] = score
     cells = [cell for scores in rows.values() for cell in scores.items()]
-    measures = [key for key, value in cells if not isinstance(value, str)]
+    measures = [
+        key for key, value in cells if not isinstance(value, str) and not key.endswith(("_low", "_high"))
+    ]
     signatures = [(key.removesuffix("_signature"), value) for key, value in cells if isinstance(value, str)]
-    return ScoreTable(rows, list(dict.fromkeys(measures)), list(dict.fromkeys(signatures)))
+    warnings = [text for name, scores in results.items() if (text := baseline_warning(name, scores))]
+    return ScoreTable(rows, list(dict.fromkeys(measures)), list(dict.fromkeys(signatures)), warnings)
+
+
+def baseline_warning(name: str, scores: Mapping[str, Any]) -> str | None:
+    """Says so if a model does not beat its baseline.
+
+    The baseline's first score is the one that was tested.
+    """
+    if scores.get(BEATS_BASELINE, True):
+        return None
+    measure = next(key for key in scores if key.startswith(BASELINE)).removeprefix(BASELINE)
+    ours, theirs = scores[measure], scores[BASELINE + measure]
+    chance = f", a lead that may be chance (p = {scores[f'{BASELINE}p_value']:.2f})" * (ours > theirs)
+    return (
+        f"{f'{name}: t' if name else 'T'}he model does not beat a trivial baseline. Its {label(measure)} is "
+        f"{ours:.1f}, and the baseline's is {theirs:.1f}{chance}."
+    )

@@ -9,6 +9,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+import regex
+
 BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 
 _RESPELLED = BRACKETS | {"£": "#", "€": "$", "¢": "cents", "¼": "1/4", "½": "1/2", "¾": "3/4"}
@@ -78,22 +80,36 @@ _RULES = [
     )
 ]
 
+# The rules know only the letters and numbers of `re`, so they read a copy of the text with these stand-ins.
+_STAND_INS = {
+    "ª": regex.compile(
+        r"(?=\p{L})[^\0-\uffff]|(?<=\p{L}[\p{M}\u200c\u200d]{0,30})"
+        r"""(?:[\p{M}\u200c\u200d׳]|[·՛՜՞״\u180e\u2060](?=\p{L})|'(?=[^\P{L}\p{Latin}])|"(?=\p{Hebrew}))"""
+    ),
+    "0": regex.compile(r"(?=\d)[^\0-\uffff]"),
+    ".": regex.compile(r"(?<=\d)[٫٬．](?=\d)"),
+    "-": regex.compile(r"−(?=\d)"),
+}
 
-def tokenize(text: str) -> list[str]:
-    """The words of one caption. None of them is empty or holds white space."""
+
+def tokenize(text: str, whole_words: bool = True) -> list[str]:
+    """Returns the words of one caption. None of them is empty or holds white space.
+
+    Without `whole_words`, a word is cut at each vowel sign or joiner, as it was for version 0.1's models.
+    """
     if not text.isascii():
         text = text.translate(_PLAIN_FORMS)
     chunks = _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], text).split()
     words: list[str] = []
     for position, chunk in enumerate(chunks, start=1):
-        words += _chunk_words(chunk)
+        words += _chunk_words(chunk, whole_words)
         if chunk[-1] == "." and words:
             words[-1] = _settle_full_stop(words[-1], chunk, "".join(chunks[position : position + 1]))
     return words
 
 
 def _settle_full_stop(word: str, chunk: str, following: str) -> str:
-    """The two cases in which the next chunk decides whether a full stop stays on its word."""
+    """Handles the two cases in which the next chunk decides whether a full stop stays on its word."""
     if following[:1].isdigit() and f"{word}." in _BEFORE_A_NUMBER and chunk.lower().endswith(f"{word}."):
         return f"{word}."
     # After a caption's last word the official tool looks at the next caption, which mostly starts with "A".
@@ -102,9 +118,9 @@ def _settle_full_stop(word: str, chunk: str, following: str) -> str:
 
 
 @functools.lru_cache(maxsize=2**16)
-def _chunk_words(chunk: str) -> tuple[str, ...]:
+def _chunk_words(chunk: str, whole_words: bool) -> tuple[str, ...]:
     words: list[str] = []
-    for token in [chunk] if chunk.isascii() and chunk.isalpha() else _lex(chunk):
+    for token in [chunk] if chunk.isascii() and chunk.isalpha() else _lex(chunk, whole_words):
         word = token.lower()
         if word in _TWO_WORDS_IN_ONE:
             words += word[:3], word[3:]
@@ -113,13 +129,17 @@ def _chunk_words(chunk: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def _lex(chunk: str) -> Iterator[str]:
+def _lex(chunk: str, whole_words: bool) -> Iterator[str]:
+    copy = chunk
+    if whole_words:
+        for stand_in, pattern in _STAND_INS.items():
+            copy = pattern.sub(stand_in, copy)
     # The official tool drops what it has no rule for: control characters, and emoji beyond 16 bits.
-    readable = (" " if ord(c) > 0xFFFF or unicodedata.category(c)[0] == "C" else c for c in chunk)
-    for part in "".join(readable).split():
-        position = 0
-        while position < len(part):
-            matches = filter(None, (rule.match(part, position) for rule in _RULES))
+    copy = "".join(" " if ord(c) > 0xFFFF or unicodedata.category(c)[0] == "C" else c for c in copy)
+    for part in re.finditer(r"\S+", copy):
+        position, end = part.span()
+        while position < end:
+            matches = filter(None, (rule.match(copy, position, end) for rule in _RULES))
             longest = max(matches, key=re.Match.end)
-            yield longest[1]
+            yield chunk[position : longest.end(1)]
             position = longest.end(1)

@@ -18,7 +18,7 @@ def library_folder() -> Path:
 
 
 def check_spice() -> None:
-    """pycocoevalcap would fetch the missing files itself, over plain HTTP."""
+    """Refuses to go on without SPICE's files, which pycocoevalcap would fetch over plain HTTP."""
     if missing := [name for name in JARS if not (library_folder() / name).is_file()]:
         raise JaxcapError(
             f"--spice needs {' and '.join(missing)}, from Stanford CoreNLP 3.6.0.\n"
@@ -29,24 +29,26 @@ def check_spice() -> None:
 def spice_scores(
     references: Mapping[Hashable, list[str]], results: Mapping[Hashable, list[str]]
 ) -> tuple[float, list[float]]:
-    """The overall score and each result's (0-1), for tokenised English."""
+    """Returns the overall score and each result's, from 0 to 1, for tokenised English."""
     check_spice()
     from pycocoevalcap.spice.spice import Spice
 
-    numbered = [{number: own[image] for number, image in enumerate(results)} for own in (references, results)]
+    numbered = [
+        {number: texts[image] for number, image in enumerate(results)} for texts in (references, results)
+    ]
     try:
         with _output_as_log():
-            overall, each = Spice().compute_score(*numbered)
+            overall, by_image = Spice().compute_score(*numbered)
     except (OSError, subprocess.CalledProcessError) as error:
         raise JaxcapError(
             f"SPICE failed: {error}\nIt needs a Java older than 15 on the PATH, and 8 GB."
         ) from error
-    return float(overall), [scores["All"]["f"] for scores in each]
+    return float(overall), [scores["All"]["f"] for scores in by_image]
 
 
 @contextlib.contextmanager
 def _output_as_log() -> Iterator[None]:
-    """Java prints to this process's standard output, which is for results."""
+    """Keeps what Java prints off this process's standard output, which is for results."""
     sys.stdout.flush()
     kept = os.dup(1)
     os.dup2(2, 1)

@@ -6,10 +6,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.helpers import extract_all_char_ngrams
 
-_TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char"}
-"""For scripts without spaces. sacreBLEU's own choice for Japanese needs MeCab."""
+from jaxcap.errors import JaxcapError
+from jaxcap.languages import UNSPACED, language_code
+from jaxcap.metrics.corpus import corpus_scores
+
+_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(("ja", "th", "lo", "km", "my", "bo", "dz"), "char")
+"""These languages put no space between words. sacreBLEU's own choice for Japanese needs MeCab."""
 _LENGTH_GROUPS = 6
 
 
@@ -20,23 +26,83 @@ class LengthGroup(NamedTuple):
     bleu: float
 
 
+def check_tokenizer(name: str) -> None:
+    """Refuses a tokeniser that sacreBLEU does not have, or cannot load here."""
+    if name not in BLEU.TOKENIZERS:
+        raise JaxcapError(f"--bleu_tokenizer={name} is unknown. Choose from {', '.join(BLEU.TOKENIZERS)}.")
+    try:
+        BLEU(tokenize=name)
+    except (ImportError, RuntimeError, OSError, SystemExit) as error:  # It exits if a download fails.
+        extra = f"pip install 'sacrebleu[{name[:2]}]'"
+        need = extra if name.endswith("mecab") else "a model that sacreBLEU could not download"
+        raise JaxcapError(f"--bleu_tokenizer={name} needs {need}. Without it, choose char.") from error
+
+
+def _default_tokenizer(references: Sequence[str], language: str) -> str:
+    """Chooses by the language, or by the references' script if the language is unknown."""
+    if code := language_code(language):
+        return _TOKENIZERS.get(code, "13a")
+    text = "".join(references)
+    letters, han, unspaced = (
+        regex.subn(f"[{script}]", "", text)[1] for script in (r"\p{L}", r"\p{Han}", UNSPACED + r"\p{Tibetan}")
+    )
+    # A character says about as much as three letters, so a few Latin names do not outweigh it.
+    if 4 * unspaced <= letters:
+        return "13a"
+    return "zh" if han > 0.9 * unspaced else "char"
+
+
 class TranslationScorer:
-    def __init__(self, references: Sequence[str], language: str) -> None:
+    """This scores translations against one reference each. `tokenizer` is the name of one of sacreBLEU's."""
+
+    def __init__(self, references: Sequence[str], language: str | None, tokenizer: str | None = None) -> None:
         self.references = list(references)
-        self._tokenizer = _TOKENIZERS.get(language.lower().partition("_")[0], "13a")
+        self._tokenizer = tokenizer or _default_tokenizer(self.references, language or "")
+        check_tokenizer(self._tokenizer)
 
     def score(self, outputs: Sequence[str], *, signatures: bool = False) -> dict[str, Any]:
+        """Returns corpus BLEU, lower-cased BLEU and chrF, and on request sacreBLEU's signature of each."""
         metrics = {"bleu": self._bleu(), "bleu_lowercase": self._bleu(lowercase=True), "chrf": CHRF()}
         # Rounding makes sacreBLEU's perfect score 100.00000000000004.
         scores = {
-            name: min(each.corpus_score(outputs, [self.references]).score, 100.0)
-            for name, each in metrics.items()
+            name: min(metric.corpus_score(outputs, [self.references]).score, 100.0)
+            for name, metric in metrics.items()
         }
-        signed = {f"{name}_signature": str(each.get_signature()) for name, each in metrics.items()}
+        signed = {f"{name}_signature": str(metric.get_signature()) for name, metric in metrics.items()}
         return scores | (signed if signatures else {})
 
+    def per_sentence(
+        self, outputs: Sequence[str]
+    ) -> list[tuple[dict[str, float], dict[str, Sequence[float]]]]:
+        """Returns each sentence's scores, as sacreBLEU's `sentence_bleu` has them, and its counts."""
+        bleus = {
+            name: BLEU(lowercase=lowercase, tokenize=self._tokenizer, effective_order=True)
+            for name, lowercase in (("bleu", False), ("bleu_lowercase", True))
+        }
+        found = []
+        for output, reference in zip(outputs, self.references, strict=True):
+            scores, counts = {}, dict[str, Sequence[float]]()
+            for name, metric in bleus.items():
+                bleu = metric.sentence_score(output, [reference])
+                scores[name], counts[name] = (
+                    min(bleu.score, 100.0),
+                    [bleu.sys_len, bleu.ref_len, *bleu.totals, *bleu.counts],
+                )
+            orders = zip(
+                *(extract_all_char_ngrams(text, CHRF.CHAR_ORDER) for text in (output, reference)), strict=True
+            )
+            counts["chrf"] = [
+                count
+                for ours, theirs in orders
+                for count in (ours.total() * bool(theirs), theirs.total(), (ours & theirs).total())
+            ]
+            found.append(
+                (scores | {"chrf": float(corpus_scores("chrf", np.array(counts["chrf"]))["chrf"])}, counts)
+            )
+        return found
+
     def by_length(self, outputs: Sequence[str], lengths: Sequence[int]) -> list[LengthGroup]:
-        """BLEU in a few groups of about equal size, from the shortest sentences to the longest."""
+        """Returns BLEU in a few groups of about equal size, from the shortest sentences to the longest."""
         shares = np.linspace(0, 1, _LENGTH_GROUPS + 1)[1:]
         bounds, groups = np.unique(np.quantile(lengths, shares, method="lower")), []
         for above, longest in itertools.pairwise([-math.inf, *bounds]):

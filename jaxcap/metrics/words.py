@@ -1,11 +1,12 @@
 """Captions to words and back, in any language. Training and scoring split text in this one way."""
 
-import functools
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import regex
+
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import UNSPACED, language_code, lowercase, word_pattern
 from jaxcap.metrics import ptb
 
 DANGLING_WORDS: frozenset[str] = frozenset(
@@ -13,17 +14,21 @@ DANGLING_WORDS: frozenset[str] = frozenset(
     | {"and", "or", "but", "as", "while", "because"}
     | {"of", "with", "in", "on", "at", "to", "for", "from", "into", "onto", "towards", "toward", "during"}
 )
-"""English words that leave a caption unfinished, as in "a dog with a"."""
+"""These are English words that leave a caption unfinished, as in "a dog with a"."""
 
 _BY_CHARACTER = ("zh", "ja")
-_SHORT_CODES = {"eng": "en", "zho": "zh", "chi": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja"}
-_LANGUAGE_CODE = re.compile(r"[A-Za-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*")
-# Thai, Lao, Burmese, Khmer, kana and Han.
-_UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")
+_LANGUAGE_CODE = regex.compile(r"[A-Za-z]{2,3}(?:[-_][A-Za-z0-9]{2,8})*")
+_UNSPACED_RUN = regex.compile(f"[{UNSPACED}]+")
 
-# `re` has no class for combining marks, so these patterns read a text's shape (see `_shape`) instead.
-_WORD_SHAPE = re.compile(r"a[am]*(?:-a[am]*)*")
-_CHARACTER_SHAPE = re.compile(r"am*")
+_JOINERS = r"\-'\u2010\u2011"
+_SIGN = r"°[cf]\b|[\p{Sc}%‰٪％°℃℉]"
+_CHARACTER = rf"[[{UNSPACED}]&&[\p{{L}}\p{{Nl}}]]\p{{M}}*"
+_WORD = regex.compile(f"{word_pattern(_JOINERS)}|{_SIGN}", regex.V1)
+_WORD_OR_CHARACTER = regex.compile(f"{word_pattern(_JOINERS, UNSPACED)}|{_SIGN}|{_CHARACTER}", regex.V1)
+_SPACE_TO_CLOSE = regex.compile(rf"(?<={_CHARACTER}|>) | (?={_CHARACTER}|[<%％])", regex.V1)
+# Version 0.1 dropped signs and cut numbers, and its models still read text that way.
+_OLD_WORD = regex.compile(r"(?:[\p{L}\p{N}]\p{M}*)+(?:[-'\u200c\u200d](?:[\p{L}\p{N}]\p{M}*)+)*")
+_OLD_CHARACTER = regex.compile(r"[\p{L}\p{N}]\p{M}*")
 _UNKNOWN = "<unk>"
 
 _OPENING = {"(", "[", "{", "$", "#"}
@@ -33,26 +38,37 @@ _BRACKET_OF = {name: bracket for bracket, name in ptb.BRACKETS.items()}
 
 
 def is_english(language: str) -> bool:
-    return _without_region(language) == "en"
+    return language_code(language) == "en"
 
 
-def split_words(text: str, language: str) -> list[str]:
-    """Lower-cased words without punctuation: COCO's for English, characters for Chinese and Japanese."""
+def split_words(text: str, language: str, *, whole_numbers: bool = True) -> list[str]:
+    """Returns a caption's lower-cased words and numbers, without punctuation.
+
+    English is split as COCO's evaluation splits it, and Chinese and Japanese by character. `whole_numbers` is
+    False only for a model whose `Vocabulary.whole_numbers` is.
+    """
     if is_english(language):  # NFC makes "é" one letter, however it was typed.
-        return ptb.tokenize(unicodedata.normalize("NFC", text))
-    pattern = _CHARACTER_SHAPE if _without_region(language) in _BY_CHARACTER else _WORD_SHAPE
+        return ptb.tokenize(unicodedata.normalize("NFC", text), whole_numbers)
+    by_character = language_code(language) in _BY_CHARACTER
+    if whole_numbers:
+        pattern = _WORD_OR_CHARACTER if by_character else _WORD
+        text = lowercase(text, language).replace("−", "-").replace("\N{SOFT HYPHEN}", "")
+    else:
+        pattern, text = _OLD_CHARACTER if by_character else _OLD_WORD, text.lower()
     words = []
     # A model's unknown word stays one word, as it does in English.
-    for part in unicodedata.normalize("NFC", text.lower()).replace("’", "'").split(_UNKNOWN):
-        words += [part[slice(*match.span())] for match in pattern.finditer("".join(map(_shape, part)))]
+    for part in unicodedata.normalize("NFC", text).replace("’", "'").split(_UNKNOWN):
+        words += ["".join(word.split()) for word in pattern.findall(part)]  # French spaces its thousands.
         words.append(_UNKNOWN)
     return words[:-1]
 
 
-def join_words(words: Sequence[str], language: str) -> str:
-    """Readable text that `split_words` takes back to the same words, so it scores as they would."""
+def join_words(words: Sequence[str], language: str, *, whole_numbers: bool = True) -> str:
+    """Returns readable text that `split_words` takes back to the same words, so it scores as they would."""
+    if language_code(language) in _BY_CHARACTER:
+        return _SPACE_TO_CLOSE.sub("", " ".join(words)) if whole_numbers else "".join(words)
     if not is_english(language):
-        return ("" if _without_region(language) in _BY_CHARACTER else " ").join(words)
+        return " ".join(words)
     chunks: list[str] = []
     previous = ""
     for position, word in enumerate(words):
@@ -67,39 +83,24 @@ def join_words(words: Sequence[str], language: str) -> str:
 
 
 def check_language(texts: Sequence[str], language: str, source: str) -> None:
-    """Refuses a malformed code, and text whose every sentence would be taken for one word."""
-    if not _LANGUAGE_CODE.fullmatch(language):
-        raise JaxcapError(f"--language={language} is not a language code. Use one such as en, de or zh-CN.")
-    if _without_region(language) not in _BY_CHARACTER and 4 * sum(map(_lacks_spaces, texts)) > len(texts):
+    """Refuses what cannot be a language, and text whose every sentence would be taken for one word."""
+    if not language_code(language) and not _LANGUAGE_CODE.fullmatch(language):
+        raise JaxcapError(f"--language={language} is not a language code or name. Use one such as de or zh.")
+    if language_code(language) not in _BY_CHARACTER and 4 * sum(map(_lacks_spaces, texts)) > len(texts):
         raise JaxcapError(
             f"The captions in {source} have no spaces between words, which --language={language} needs.\n"
             "Pass --language=zh or --language=ja to split them by character, or put spaces between the words."
         )
 
 
-def dangling_share(captions: Iterable[str]) -> float:
-    """The percentage of English captions that stop on one of `DANGLING_WORDS`."""
-    dangles = [not DANGLING_WORDS.isdisjoint(ptb.tokenize(caption)[-1:]) for caption in captions]
+def dangling_share(captions: Iterable[Sequence[str]]) -> float:
+    """Returns the percentage of English captions, as lists of words, that stop on one of `DANGLING_WORDS`."""
+    dangles = [not DANGLING_WORDS.isdisjoint(words[-1:]) for words in captions]
     return 100 * sum(dangles) / max(len(dangles), 1)
 
 
-def _without_region(language: str) -> str:
-    code = language.lower().replace("_", "-").partition("-")[0]
-    return _SHORT_CODES.get(code, code)
-
-
-@functools.cache
-def _shape(character: str) -> str:
-    """Gives "a" for a letter or digit, "m" for a mark on one, "-" for what can join two, else a space."""
-    if character.isalnum():
-        return "a"
-    if unicodedata.category(character)[0] == "M":
-        return "m"
-    return "-" if character in "-'\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}" else " "
-
-
 def _spelling(word: str, is_last: bool) -> str:
-    """Some words stay whole only in capitals ("AT&T") or before a comma ("dog.,"), and are written so."""
+    """Spells a word so that it stays whole, as some do only in capitals or before a comma."""
     if word.isalpha():
         return word
     plain = _BRACKET_OF.get(word) or word.replace("-lrb-", "(").replace("-rrb-", ")")
@@ -113,6 +114,6 @@ def _can_touch(left: str, right: str) -> bool:
 
 
 def _lacks_spaces(text: str) -> bool:
-    """Whether the text is mostly in a script without spaces, and nobody has put them in."""
+    """Returns whether the text is mostly in a script without spaces, and nobody has put them in."""
     runs = [len(run) for run in _UNSPACED_RUN.findall(text)]
     return 2 * sum(runs) > len(text.strip()) and (len(text.split()) == 1 or max(runs) >= 12)

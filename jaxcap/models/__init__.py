@@ -11,8 +11,11 @@ from jaxcap.models.rnnsearch import RNNsearch
 from jaxcap.models.seq2seq import Seq2Seq
 from jaxcap.models.show_and_tell import FC, ShowAndTell
 from jaxcap.models.show_attend_tell import ShowAttendTell
+from jaxcap.models.transformer import Transformer, TransformerTranslator
+from jaxcap.models.updown import UpDown
 
 __all__ = [
     "FC", "HAN", "AdaptiveAttention", "Alignment", "Artetxe", "Att2all", "Att2in", "Lample", "NeuralTalk",
     "RNNsearch", "Seq2Seq", "ShowAndTell", "ShowAttendTell", "ShowAttendTellHard", "SpatialAttention",
+    "Transformer", "TransformerTranslator", "UpDown",
 ]  # fmt: skip

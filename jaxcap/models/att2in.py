@@ -1,4 +1,7 @@
-"""Att2in and Att2all (Rennie et al. 2017): maxout LSTMs that attend with their previous state."""
+"""Self-critical Sequence Training for Image Captioning (Rennie et al. 2017, arXiv:1612.00563).
+
+These are its attention models, Att2in and Att2all: maxout LSTMs that attend with their previous state.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,7 +14,7 @@ from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
 Output = tuple[Float[Array, "*rows width"], Float[Array, "*rows width"], Float[Array, "*rows positions"]]
-"""The hidden state, the context and the attention."""
+"""These are the hidden state, the context and the attention."""
 
 
 class Att2in(Decoder):
@@ -27,13 +30,13 @@ class Att2in(Decoder):
         self.to_regions = Linear(self.width)
         self.attention = Attention(self.attention_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(self.advance.gates)
-        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False)
-        self.from_context = Linear(self.gates_fed(), use_bias=False)
+        self.from_word = Linear(self.advance.gates, replay=True)
+        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False, replay=True)
+        self.from_context = Linear(self.gates_fed(), use_bias=False, replay=True)
         self.to_words = Linear(self.vocabulary_size)
 
     def gates_fed(self) -> int:
-        """How many of the cell's inputs, counted from the last, read the context."""
+        """Returns how many of the cell's inputs, counted from the last, read the context."""
         return self.width * (2 if self.cell == "maxout" else 1)
 
     def encode(
@@ -52,9 +55,11 @@ class Att2in(Decoder):
         self, memory: Memory, state: LSTMState, x: Float[Array, "sources sentences gates"]
     ) -> tuple[LSTMState, Output]:
         gates, query = jnp.split(self.from_hidden(state.hidden), [self.advance.gates], axis=-1)
+        # I_t = Σ_i α_ti I_i, with α_t = softmax(w·tanh(W_aI I_i + W_ah h_{t-1}))
         context, weights = self.attention(memory, query)
         unfed = self.advance.gates - self.gates_fed()
         seen = jnp.pad(self.from_context(context), ((0, 0), (0, 0), (unfed, 0)))
+        # c_t = i_t ⊙ maxout(W_x x_t + W_I I_t + W_h h_{t-1}) + f_t ⊙ c_{t-1}
         state = self.advance(state, x + seen, gates)
         return state, (state.hidden, context, weights)
 
@@ -71,7 +76,7 @@ class Att2all(Att2in):
 
     def setup(self) -> None:
         super().setup()
-        self.context_to_output = Linear(self.width, use_bias=False)
+        self.context_to_output = Linear(self.width, use_bias=False, replay=True)
 
     def gates_fed(self) -> int:
         return self.advance.gates

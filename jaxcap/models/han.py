@@ -1,6 +1,9 @@
-"""The Hierarchical Attention Network (Yang et al. 2016): words make sentences, and sentences a document."""
+"""Hierarchical Attention Networks for Document Classification (Yang et al., NAACL 2016).
 
-from typing import ClassVar, NamedTuple
+Attention pools words into sentence vectors, and those into a document vector.
+"""
+
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -15,17 +18,17 @@ from jaxcap.settings import setting
 from jaxcap.tokens import IMPOSSIBLE, PAD, UNKNOWN
 
 Seeds = UInt32[Array, " documents"] | None
-"""For dropout. None outside training."""
+"""This holds each document's dropout seed, or None for no dropout."""
 
 
-class Reading(NamedTuple):
+class HANOutput(NamedTuple):
     logits: Float[Array, "documents classes"]
     sentence_attention: Float[Array, "documents sentences"]
-    word_attention: Float[Array, "documents lanes time"]
+    word_attention: Float[Array, "documents rows time"]
 
 
 class Level(nn.Module):
-    """A bidirectional GRU and attention. A row may hold several sequences, end to end, which never mix."""
+    """This is a bidirectional GRU and attention. A row's packed sequences never mix."""
 
     cell: Cell
 
@@ -33,24 +36,24 @@ class Level(nn.Module):
     def __call__(
         self, x: Float[Array, "rows time inputs"], lengths: Int[Array, "rows sequences"]
     ) -> tuple[Float[Array, "rows sequences 2*width"], Float[Array, "rows time"]]:
-        """Each sequence's vector, and each place's weight in its own sequence."""
+        """Returns each sequence's vector, and each position's weight in its own sequence."""
         times, ends = jnp.arange(x.shape[1]), lengths.cumsum(1)[..., None]
         starts = ends - lengths[..., None]
         holds: Bool[Array, "rows sequences time"] = (starts <= times) & (times < ends)
         ahead, _ = Recurrent(self.cell, name="forward")(x, holds.any(1), (times == starts).any(1))
         behind, _ = Recurrent(self.cell, True, name="backward")(x, holds.any(1), (times == ends - 1).any(1))
-        states = jnp.concatenate([ahead, behind], -1)
+        states = jnp.concatenate([ahead, behind], -1)  # h_t
         width = states.shape[-1]
         context = self.param("context", nn.initializers.normal(width**-0.5), (width,))
+        # u_t = tanh(W h_t + b), and α_t = softmax_t(u_t·u)
         scores = (jnp.tanh(Linear(width, name="to_keys")(states)) * context).sum(-1)
         weights = jax.nn.softmax(jnp.where(holds, scores[:, None], IMPOSSIBLE)) * holds
-        return weights @ states, weights.sum(1)
+        return weights @ states, weights.sum(1)  # s = Σ_t α_t h_t
 
 
 class HAN(nn.Module, kw_only=True):
-    """It reads documents as `jaxcap.data.documents.lanes` packs them."""
+    """This classifies documents whose sentences `jaxcap.data.documents.packing` has packed into rows."""
 
-    task: ClassVar[str] = "classification"
     cell: CellKind = setting("gru", CELL_HELP)
     width: int = setting(50, "units each way, for words and for sentences", least=1)
     embedding_width: int = setting(200, "width of the word vectors", least=1)
@@ -67,39 +70,39 @@ class HAN(nn.Module, kw_only=True):
 
     def __call__(
         self,
-        words: Int[Array, "documents lanes time"],
-        lengths: Int[Array, "documents lanes slots"],
+        words: Int[Array, "documents rows time"],
+        lengths: Int[Array, "documents rows slots"],
         order: Int[Array, "documents sentences"],
         seeds: Seeds = None,
-    ) -> Reading:
-        vectors, word_attention = self.read_words(words, lengths, seeds)
-        return Reading(*self.read_sentences(vectors, order, seeds), word_attention)
+    ) -> HANOutput:
+        """Classifies each document. Dropout follows `seeds`, or else a "dropout" key given to `apply`."""
+        seeds = noise.module_seeds(self, len(words)) if seeds is None else seeds
+        vectors, word_attention = self.encode_words(words, lengths, seeds)
+        return HANOutput(*self.encode_sentences(vectors, order, seeds), word_attention)
 
-    def read_words(
+    def encode_words(
         self,
-        words: Int[Array, "documents lanes time"],
-        lengths: Int[Array, "documents lanes slots"],
+        words: Int[Array, "documents rows time"],
+        lengths: Int[Array, "documents rows slots"],
         seeds: Seeds = None,
-    ) -> tuple[Float[Array, "documents places width"], Float[Array, "documents lanes time"]]:
-        """A vector for each slot of each lane, and the words' attention."""
+    ) -> tuple[Float[Array, "documents places width"], Float[Array, "documents rows time"]]:
+        """Returns a vector for each slot of each packed row, and the words' attention."""
         if seeds is not None and self.word_dropout:
             is_hidden = noise.uniform(seeds, "words", words.shape[1:]) < self.word_dropout
             words = jnp.where(is_hidden & (words != PAD), UNKNOWN, words)
-        x = self.drop(self.embedding(words) * self.embedding_width**0.5, seeds, "embedding")
+        x = noise.dropout(self.embedding(words) * self.embedding_width**0.5, self.dropout, seeds, "embedding")
         vectors, weights = self.words(x.reshape(-1, *x.shape[2:]), lengths.reshape(-1, lengths.shape[-1]))
         return vectors.reshape(len(words), -1, vectors.shape[-1]), weights.reshape(words.shape)
 
-    def read_sentences(
+    def encode_sentences(
         self,
         vectors: Float[Array, "documents places width"],
         order: Int[Array, "documents sentences"],
         seeds: Seeds = None,
     ) -> tuple[Float[Array, "documents classes"], Float[Array, "documents sentences"]]:
-        x = self.drop(jnp.take_along_axis(vectors, jnp.maximum(order, 0)[..., None], 1), seeds, "sentences")
+        """Returns the logits of the classes, and the sentences' attention."""
+        x = jnp.take_along_axis(vectors, jnp.maximum(order, 0)[..., None], 1)
+        x = noise.dropout(x, self.dropout, seeds, "sentences")
         document, weights = self.sentences(x, (order >= 0).sum(1, keepdims=True))
-        return self.to_classes(self.drop(document[:, 0], seeds, "document")), weights
-
-    def drop(
-        self, x: Float[Array, "documents ..."], seeds: Seeds, site: str
-    ) -> Float[Array, "documents ..."]:
-        return x if seeds is None or not self.dropout else noise.dropout(x, self.dropout, seeds, site)
+        # p = softmax(W_c v + b_c)
+        return self.to_classes(noise.dropout(document[:, 0], self.dropout, seeds, "document")), weights

@@ -1,4 +1,7 @@
-"""Show, Attend and Tell (Xu et al. 2015), with hard attention: each word sees one annotation."""
+"""Show, Attend and Tell: Neural Image Caption Generation with Visual Attention (Xu et al. 2015).
+
+arXiv:1502.03044. This is the model with hard attention, in which each word sees one annotation.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +23,7 @@ class ShowAttendTellHard(ShowAttendTell):
     choice_weight: float = setting(0.1, "weight of the score-function gradient", least=0)
     entropy_bonus: float = setting(0.002, "reward for the entropy of the attention", least=0)
     decodes_hard: bool = setting(False, hidden=True)
-    """Set by `--decode.hard_attention`."""
+    """`--decode.hard_attention` sets this."""
 
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
@@ -33,11 +36,13 @@ class ShowAttendTellHard(ShowAttendTell):
     ) -> tuple[Array, Array, Float[Array, "sources sentences"]]:
         weights = self.attention.weights(memory, query)
         is_hard = memory.extras[:, None, None] | self.decodes_hard
+        # s_t ~ Multinoulli(α_t), and z_t = Σ_i s_ti a_i
         place = (
             weights.argmax(-1) if self.decodes_hard else invert(weights, self.draw(query.shape[:2], "place"))
         )
         chosen = jax.nn.one_hot(place, weights.shape[-1])
         context = jnp.where(is_hard, chosen, weights) @ memory.values
+        # λ_r log p(s_t | a)
         choice = is_hard[..., 0] * self.choice_weight * jnp.log((chosen * weights).sum(-1))
         return context, chosen if self.decodes_hard else weights, choice
 
@@ -46,4 +51,4 @@ class ShowAttendTellHard(ShowAttendTell):
     ) -> Float[Array, "sources sentences"]:
         assert readout.attention is not None
         entropy = -(readout.attention * jnp.log(jnp.maximum(readout.attention, 1e-20))).sum(-1)
-        return super().penalty(readout, mask) - self.entropy_bonus * (mask * entropy).sum(0)
+        return super().penalty(readout, mask) - self.entropy_bonus * (mask * entropy).sum(0)  # -λ_e H[s]

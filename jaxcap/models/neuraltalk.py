@@ -1,4 +1,7 @@
-"""NeuralTalk's generator (Karpathy and Fei-Fei 2015): a ReLU RNN whose first step has the image as a bias."""
+"""Deep Visual-Semantic Alignments for Generating Image Descriptions (Karpathy and Fei-Fei 2015).
+
+arXiv:1412.2306. This is the generator, NeuralTalk: a ReLU RNN whose first step has the image as a bias.
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ from jaxcap.settings import setting
 class State(NamedTuple):
     hidden: Float[Array, "*rows width"]
     image: Float[Array, "*rows width"]
-    """Zero after the first step."""
+    """This is the image's bias, which is zero after the first step."""
 
 
 class NeuralTalk(Decoder):
@@ -25,14 +28,14 @@ class NeuralTalk(Decoder):
     def setup(self) -> None:
         self.from_image = Linear(self.width, use_bias=False)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(self.width)
-        self.from_hidden = Linear(self.width, use_bias=False)
+        self.from_word = Linear(self.width, replay=True)
+        self.from_hidden = Linear(self.width, use_bias=False, replay=True)
         self.to_words = Linear(self.vocabulary_size)
 
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[None, State]:
-        image = self.from_image(self.drop(masked_mean(source, mask), "image"))
+        image = self.from_image(self.drop(masked_mean(source, mask), "image"))  # b_v = W_hi CNN(I)
         return None, State(jnp.zeros_like(image), image)
 
     def embed(
@@ -44,6 +47,7 @@ class NeuralTalk(Decoder):
     def step(
         self, memory: None, state: State, x: Float[Array, "sources sentences width"]
     ) -> tuple[State, Float[Array, "sources sentences width"]]:
+        # h_t = f(W_hx x_t + W_hh h_{t-1} + b_h + 1(t = 1) b_v)
         hidden = nn.relu(x + self.from_hidden(state.hidden) + state.image)
         return State(hidden, jnp.zeros_like(hidden)), hidden
 

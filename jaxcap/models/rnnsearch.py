@@ -1,4 +1,7 @@
-"""RNNsearch (Bahdanau et al. 2015): a decoder that attends over a bidirectional encoder's states."""
+"""Neural Machine Translation by Jointly Learning to Align and Translate (Bahdanau et al. 2015).
+
+arXiv:1409.0473. This is RNNsearch, whose decoder attends over a bidirectional encoder's states.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,9 +15,9 @@ from jaxcap.nn.recurrent import Recurrent
 from jaxcap.settings import setting
 
 Word = tuple[Float[Array, "*rows embedding"], Float[Array, "*rows gates"]]
-"""A word's embedding, and what it adds to the gates."""
+"""These are a word's embedding, and what it adds to the gates."""
 Output = tuple[list[Float[Array, "*rows _"]], Float[Array, "*rows positions"]]
-"""The state, the context and the previous word; and the attention."""
+"""These are the state, the context and the previous word; and the attention."""
 
 
 class RNNsearch(EncoderDecoder):
@@ -32,10 +35,10 @@ class RNNsearch(EncoderDecoder):
         self.to_first_state = Linear(self.advance.state_width)
         self.attention = Attention(self.attention_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(self.advance.gates)
-        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False)
-        self.from_context = Linear(self.advance.gates, use_bias=False)
-        self.to_maxout = Linear(2 * self.embedding_width)
+        self.from_word = Linear(self.advance.gates, replay=True)
+        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False, replay=True)
+        self.from_context = Linear(self.advance.gates, use_bias=False, replay=True)
+        self.to_maxout = Linear(2 * self.embedding_width, replay=True)
         self.to_words = Linear(self.vocabulary_size)
 
     def encode(
@@ -43,8 +46,8 @@ class RNNsearch(EncoderDecoder):
     ) -> tuple[Memory, LSTMState]:
         words = self.drop(self.source_embedding(source) * self.embedding_width**0.5, "source")
         (forward, _), (backward, at_first_word) = self.forward(words, mask), self.backward(words, mask)
-        annotations = self.drop(jnp.concatenate([forward, backward], -1), "annotations")
-        first = jnp.tanh(self.to_first_state(at_first_word.hidden))
+        annotations = self.drop(jnp.concatenate([forward, backward], -1), "annotations")  # h_j
+        first = jnp.tanh(self.to_first_state(at_first_word.hidden))  # s_0 = tanh(W_s backward_1)
         return self.attention.remember(annotations, mask), self.advance.state(first)
 
     def embed(self, tokens: Int[Array, "time sources sentences"]) -> Word:
@@ -54,12 +57,15 @@ class RNNsearch(EncoderDecoder):
     def step(self, memory: Memory, state: LSTMState, x: Word) -> tuple[LSTMState, Output]:
         embedded, word_gates = x
         gates, query = jnp.split(self.from_hidden(state.hidden), [self.advance.gates], axis=-1)
+        # c_i = Σ_j α_ij h_j, with α_i = softmax(v·tanh(W s_{i-1} + U h_j))
         context, weights = self.attention(memory, query)
+        # s_i = f(s_{i-1}, y_{i-1}, c_i)
         state = self.advance(state, word_gates + self.from_context(context), gates)
         return state, ([state.hidden, context, embedded], weights)
 
     def readout(self, memory: Memory, outputs: Output) -> Readout:
         seen, weights = outputs
+        # t_i = maxout(U_o s_i + C_o c_i + V_o E y_{i-1})
         halves = jnp.split(self.to_maxout(jnp.concatenate(seen, -1)), 2, -1)
         return Readout(self.drop(jnp.maximum(*halves), "output"), weights)
 

@@ -1,4 +1,8 @@
-"""Seq2Seq (Sutskever et al. 2014): one stack of cells reads the source backwards, and another goes on."""
+"""Sequence to Sequence Learning with Neural Networks (Sutskever et al. 2014, arXiv:1409.3215).
+
+One stack of cells reads the source backwards into a state v. Another starts from v, and gives
+p(y | x) = Π_t p(y_t | v, y_1, ..., y_{t-1}).
+"""
 
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float, Int
@@ -23,9 +27,11 @@ class Seq2Seq(EncoderDecoder):
         self.source_embedding = nn.Embed(self.source_vocabulary_size, self.embedding_width)
         self.readers = [Recurrent(self.advance, reverse=True) for _ in range(self.layers)]
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(self.advance.gates)
-        self.from_below = [Linear(self.advance.gates) for _ in range(self.layers - 1)]
-        self.from_hidden = [Linear(self.advance.gates, use_bias=False) for _ in range(self.layers)]
+        self.from_word = Linear(self.advance.gates, replay=True)
+        self.from_below = [Linear(self.advance.gates, replay=True) for _ in range(self.layers - 1)]
+        self.from_hidden = [
+            Linear(self.advance.gates, use_bias=False, replay=True) for _ in range(self.layers)
+        ]
         self.to_words = Linear(self.vocabulary_size)
 
     def encode(
@@ -44,10 +50,10 @@ class Seq2Seq(EncoderDecoder):
         self, memory: None, state: States, x: Float[Array, "sources sentences gates"]
     ) -> tuple[States, Float[Array, "sources sentences width"]]:
         after: list[LSTMState] = []
-        for layer, own in enumerate(state):
+        for layer, before in enumerate(state):
             if layer:
                 x = self.from_below[layer - 1](self.drop(after[-1].hidden, f"layer {layer}"))
-            after.append(self.advance(own, x, self.from_hidden[layer](own.hidden)))
+            after.append(self.advance(before, x, self.from_hidden[layer](before.hidden)))
         return tuple(after), after[-1].hidden
 
     def readout(self, memory: None, outputs: Float[Array, "time sources sentences width"]) -> Readout:

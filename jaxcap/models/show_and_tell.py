@@ -1,4 +1,7 @@
-"""Show and Tell (Vinyals et al. 2015) and FC (Rennie et al. 2017): the pooled image is the first input."""
+"""Show and Tell: A Neural Image Caption Generator (Vinyals et al. 2015, arXiv:1411.4555).
+
+The pooled image is the LSTM's first input. FC (Rennie et al. 2017, arXiv:1612.00563) has a maxout cell.
+"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -11,7 +14,7 @@ from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
 Reminder = Float[Array, "sources gates"] | None
-"""What the image adds to the gates at every step."""
+"""This holds what the image adds to the gates at every step."""
 
 
 class ShowAndTell(Decoder):
@@ -26,9 +29,9 @@ class ShowAndTell(Decoder):
         self.to_regions = Linear(self.region_width)
         self.to_embedding = Linear(self.embedding_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_input = Linear(self.advance.gates)
+        self.from_input = Linear(self.advance.gates, replay=True)
         self.from_image = Linear(self.advance.gates, use_bias=False)
-        self.from_hidden = Linear(self.advance.gates, use_bias=False)
+        self.from_hidden = Linear(self.advance.gates, use_bias=False, replay=True)
         self.to_words = Linear(self.vocabulary_size)
 
     def encode(
@@ -36,7 +39,7 @@ class ShowAndTell(Decoder):
     ) -> tuple[Reminder, LSTMState]:
         if self.region_width:
             source = nn.relu(self.to_regions(source))
-        image = self.drop(self.to_embedding(masked_mean(source, mask)), "image")
+        image = self.drop(self.to_embedding(masked_mean(source, mask)), "image")  # x_{-1} = CNN(I)
         gates = self.from_input(image)
         state = self.advance(self.advance.blank(len(source)), gates, jnp.zeros_like(gates))
         return self.from_image(image) if self.image_every_step else None, state
@@ -44,7 +47,7 @@ class ShowAndTell(Decoder):
     def embed(
         self, tokens: Int[Array, "time sources sentences"]
     ) -> Float[Array, "time sources sentences gates"]:
-        # Scaled to unit variance, like the other inputs of the gates.
+        # x_t = W_e S_t, scaled to unit variance like the other inputs of the gates.
         return self.from_input(self.drop(self.embedding(tokens) * self.embedding_width**0.5, "word"))
 
     def step(
@@ -53,7 +56,7 @@ class ShowAndTell(Decoder):
         state = self.advance(
             state, x if memory is None else x + memory[:, None], self.from_hidden(state.hidden)
         )
-        return state, state.hidden
+        return state, state.hidden  # p_{t+1} = LSTM(x_t)
 
     def readout(self, memory: Reminder, outputs: Float[Array, "time sources sentences width"]) -> Readout:
         return Readout(self.drop(outputs, "output"))

@@ -1,4 +1,7 @@
-"""Show, Attend and Tell (Xu et al. 2015), with soft attention."""
+"""Show, Attend and Tell: Neural Image Caption Generation with Visual Attention (Xu et al. 2015).
+
+arXiv:1502.03044. This is the model with soft attention.
+"""
 
 from typing import Any, Literal
 
@@ -13,9 +16,9 @@ from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
 Word = tuple[Float[Array, "*rows embedding"], Float[Array, "*rows gates"]]
-"""A word's embedding, and what it adds to the gates."""
+"""These are a word's embedding, and what it adds to the gates."""
 Output = tuple[Float[Array, "*rows embedding"], Array, Array, Float[Array, "*rows positions"], Any]
-"""The previous word's embedding, the hidden state, and the three things that `look` gives."""
+"""These are the previous word's embedding, the hidden state, and the three things that `look` gives."""
 
 
 class ShowAttendTell(Decoder):
@@ -33,18 +36,18 @@ class ShowAttendTell(Decoder):
         self.to_first_state = Linear(self.advance.state_width)
         self.attention = Attention(self.attention_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
-        self.from_word = Linear(self.advance.gates)
-        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False)
-        self.from_context = Linear(self.advance.gates, use_bias=False)
-        self.context_gate = Linear(1)
-        self.deep_output = Linear(self.embedding_width)
+        self.from_word = Linear(self.advance.gates, replay=True)
+        self.from_hidden = Linear(self.advance.gates + self.attention_width, use_bias=False, replay=True)
+        self.from_context = Linear(self.advance.gates, use_bias=False, replay=True)
+        self.context_gate = Linear(1, replay=True)
+        self.deep_output = Linear(self.embedding_width, replay=True)
         self.to_words = Linear(self.vocabulary_size)
 
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[Memory, LSTMState]:
         annotations = self.drop(nn.relu(self.to_annotations(source)), "annotations")
-        first = jnp.tanh(self.to_first_state(masked_mean(annotations, mask)))
+        first = jnp.tanh(self.to_first_state(masked_mean(annotations, mask)))  # h_0, c_0 = f_init(ā)
         return self.attention.remember(annotations, mask), self.advance.state(first)
 
     def embed(self, tokens: Int[Array, "time sources sentences"]) -> Word:
@@ -55,22 +58,23 @@ class ShowAttendTell(Decoder):
     def step(self, memory: Memory, state: LSTMState, x: Word) -> tuple[LSTMState, Output]:
         embedded, word_gates = x
         gates, query = jnp.split(self.from_hidden(state.hidden), [self.advance.gates], axis=-1)
-        context, weights, choice = self.look(memory, query)
-        context *= nn.sigmoid(self.context_gate(state.hidden))
+        context, weights, choice = self.look(memory, query)  # α_t = softmax(f_att(a_i, h_{t-1}))
+        context *= nn.sigmoid(self.context_gate(state.hidden))  # z_t = β_t Σ_i α_ti a_i
+        # h_t = LSTM([E y_{t-1}; z_t], h_{t-1})
         state = self.advance(state, word_gates + self.from_context(context), gates)
         return state, (embedded, state.hidden, context, weights, choice)
 
     def look(
         self, memory: Memory, query: Float[Array, "sources sentences width"]
     ) -> tuple[Array, Array, Any]:
-        """The context, the attention and, for hard attention, the log-probability of its choice."""
+        """Returns the context, the attention and, for hard attention, the log-probability of its choice."""
         return *self.attention(memory, query), None
 
     def readout(self, memory: Memory, outputs: Output) -> Readout:
         embedded, features, context, weights, choices = outputs
         if self.output == "deep":
             seen = self.drop(jnp.concatenate([features, context], axis=-1), "hidden")
-            features = embedded + self.deep_output(seen)
+            features = embedded + self.deep_output(seen)  # E y_{t-1} + L_h h_t + L_z z_t
         return Readout(self.drop(features, "output"), weights, extras=memory.mask, choices=choices)
 
     def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
@@ -79,7 +83,7 @@ class ShowAttendTell(Decoder):
     def penalty(
         self, readout: Readout, mask: Bool[Array, "time sources sentences"]
     ) -> Float[Array, "sources sentences"]:
-        """Asks each position to get one unit of attention over the whole sentence."""
+        """Returns λ Σ_i (1 - Σ_t α_ti)², which asks that each position get one unit of attention in all."""
         assert readout.attention is not None
         received = (mask[..., None] * readout.attention).sum(0)
         return self.coverage * (readout.extras[:, None] * (1 - received) ** 2).sum(-1)

@@ -5,7 +5,7 @@ An accelerator fuses the plain formula into one pass. A CPU does not, and gets a
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -13,47 +13,68 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxcap.nn.branching import largest_under_vmap
+
 Keys = Float[Array, "sources positions width"]
 Queries = Float[Array, "sources sentences width"]
 Scorer = Float[Array, " width"]
 Scores = Float[Array, "sources sentences positions"]
+Gradients = tuple[Keys, Queries, Scorer]
 
 _MOST_PARTS = 8
-_LARGEST = 43.0
-"""exp(2x) stays within float32 up to here, which is far past where tanh saturates."""
+_LARGEST_KEY, _LARGEST_QUERY = 43.0, 30.0
+"""exp(2x) fits float32 up to the first. Clipping a key there is exact while no query passes the second, since
+tanh has long saturated at their difference."""
 
 
 @jax.custom_vjp
 def additive_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
-    return lax.platform_dependent(keys, queries, scorer, cpu=_cpu_scores, default=plain_scores)
+    return _by_platform(_cpu_scores, plain_scores, keys, queries, scorer)
 
 
 def plain_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
     return (jnp.tanh(keys[:, None] + queries[:, :, None]) * scorer).sum(-1)
 
 
-def _plain_gradients(inputs: tuple[Keys, Queries, Scorer], cotangent: Scores) -> tuple[Keys, Queries, Scorer]:
-    return jax.vjp(plain_scores, *inputs)[1](cotangent)
+def _plain_gradients(keys: Keys, queries: Queries, scorer: Scorer, cotangent: Scores) -> Gradients:
+    """Spells the tanh differently for each sum, since a compiler stores a value that two kernels read."""
+    weights, sentences = cotangent[..., None], range(queries.shape[1])
+    if len(sentences) <= _MOST_PARTS:
+        to_keys: Any = sum(weights[:, n] * (1 - jnp.tanh(keys + queries[:, n, None]) ** 2) for n in sentences)
+    else:
+        to_keys = (weights.swapaxes(1, 2) * (1 - jnp.tanh(keys[:, :, None] + queries[:, None]) ** 2)).sum(2)
+    to_queries = (weights * (1 - jnp.tanh(keys[:, None] + queries[:, :, None]) ** 2)).sum(2)
+    to_scorer = (weights * jnp.tanh(-queries[:, :, None] - keys[:, None])).sum(2)
+    return scorer * to_keys, scorer * to_queries, -lax.optimization_barrier(to_scorer).sum((0, 1))
 
 
-def _exponentials(*arrays: Array) -> list[Array]:
-    return [jnp.exp(2 * jnp.clip(x, -_LARGEST, _LARGEST)) for x in arrays]
+def _by_platform(from_exponentials: Callable, plain: Callable, *inputs: Array) -> Any:
+    """Calls `from_exponentials` with exp(2 keys) and exp(2 queries) on a CPU, if that is exact."""
+
+    def on_cpu(keys: Keys, queries: Queries, *rest: Array) -> Any:
+        # Outside the branches, the compiler can fuse this, and hoist the keys' part out of a scan.
+        exponentials = [jnp.exp(2 * jnp.clip(x, -_LARGEST_KEY, _LARGEST_KEY)) for x in (keys, queries)]
+        quick = from_exponentials(*exponentials, *rest)
+        is_inexact = largest_under_vmap(jnp.abs(queries).max() > _LARGEST_QUERY)
+        return lax.cond(is_inexact, lambda: plain(keys, queries, *rest), lambda: quick)
+
+    return lax.platform_dependent(*inputs, cpu=on_cpu, default=plain)
 
 
 def _tanh(keys: Keys, queries: Queries) -> Float[Array, "sources sentences positions width"]:
-    """From `_exponentials`. That of a sum is a product, so each pair costs just one division."""
+    """Returns tanh(key + query) from exp(2 key) and exp(2 query), at the cost of one division for a pair."""
     return 1 - 2 / (1 + keys[:, None] * queries[:, :, None])
 
 
 def _parts(*arrays_and_axes: tuple[Array, int]) -> Iterator[tuple[Array, ...]]:
-    """Equal slices of each array. Adding their results term by term fuses, where a reduction would not."""
+    """Yields equal slices of each array. Adding their results term by term fuses, unlike a reduction."""
     size = arrays_and_axes[0][0].shape[arrays_and_axes[0][1]]
     count = max(count for count in range(1, _MOST_PARTS + 1) if size % count == 0)
     return zip(*(jnp.split(array, count, axis) for array, axis in arrays_and_axes), strict=True)
 
 
 def _summed(x: Array, axis: int) -> Array:
-    """Term by term if they are few: a reduction would draw all before it into its own slower kernel."""
+    """Sums a few terms one by one, since a reduction would draw all before it into a slower kernel."""
     if x.shape[axis] <= _MOST_PARTS:
         return functools.reduce(jnp.add, jnp.unstack(x, axis=axis))
     return x.sum(axis)
@@ -61,14 +82,12 @@ def _summed(x: Array, axis: int) -> Array:
 
 @jax.default_matmul_precision("float32")
 def _cpu_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
-    keys, queries = _exponentials(keys, queries)
     terms: Any = sum(_tanh(k, q) * w for k, q, w in _parts((keys, 2), (queries, 2), (scorer, 0)))
     return terms @ jnp.ones(terms.shape[-1])
 
 
 @jax.default_matmul_precision("float32")
-def _cpu_gradients(inputs: tuple[Keys, Queries, Scorer], cotangent: Scores) -> tuple[Keys, Queries, Scorer]:
-    keys, queries, scorer = *_exponentials(*inputs[:2]), inputs[2]
+def _cpu_gradients(keys: Keys, queries: Queries, scorer: Scorer, cotangent: Scores) -> Gradients:
     weights = cotangent[..., None]
     to_keys: Any = sum(w * (1 - _tanh(keys, q) ** 2) for q, w in _parts((queries, 1), (weights, 1)))
     to_queries: Any = sum(w * (1 - _tanh(k, queries) ** 2) for k, w in _parts((keys, 1), (weights, 2)))
@@ -80,5 +99,5 @@ def _cpu_gradients(inputs: tuple[Keys, Queries, Scorer], cotangent: Scores) -> t
 
 additive_scores.defvjp(
     lambda *inputs: (additive_scores(*inputs), inputs),
-    lambda *both: lax.platform_dependent(*both, cpu=_cpu_gradients, default=_plain_gradients),
+    lambda inputs, cotangent: _by_platform(_cpu_gradients, _plain_gradients, *inputs, cotangent),
 )

@@ -17,11 +17,11 @@ class Memory(NamedTuple):
     values: Float[Array, "sources positions channels"]
     mask: Bool[Array, "sources positions"]
     extras: Any = None
-    """Anything else that a model keeps for each source."""
+    """These are anything else that a model keeps for each source."""
 
 
 class Attention(nn.Module):
-    """Scores are `w . tanh(W value + query)`. The caller projects the query, fused with other products."""
+    """This scores each value by `w . tanh(W value + query)`. The caller projects the query."""
 
     width: int
 
@@ -32,13 +32,13 @@ class Attention(nn.Module):
     def remember(
         self, values: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> Memory:
-        """The work that is done once for each source."""
+        """Projects the values to keys, which is done once for each source."""
         return Memory(self.to_keys(values), values, mask)
 
     def __call__(
         self, memory: Memory, query: Float[Array, "sources sentences width"]
     ) -> tuple[Float[Array, "sources sentences channels"], Float[Array, "sources sentences positions"]]:
-        """The context, and the weights that mixed it."""
+        """Returns the context, and the weights that mixed it."""
         weights = self.weights(memory, query)
         return weights @ memory.values, weights
 

@@ -1,28 +1,47 @@
-"""A decoder with its weights: teacher forcing for losses, and single steps for search."""
+"""Runs a decoder with its parameters: teacher forcing for losses, and single steps for search."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxcap.nn import noise
-from jaxcap.nn.decoder import NOISE, Decoder, Readout
-from jaxcap.nn.linear import CALLS, KNOWN, TAPS, Params, frozen, install_taps, sown_products
-from jaxcap.tokens import IMPOSSIBLE, PAD, START
+from jaxcap.nn.linear import CALLS, PROBES, REPLAYED, Params, defer_gradients, frozen, sown_matmuls
+from jaxcap.nn.padding import on_real_rows
+from jaxcap.nn.platform import scan_unroll
+from jaxcap.tokens import END, IMPOSSIBLE, PAD, START
 
 MATRIX_UNIT = 128
+NOISE = "noise"
 Source = Float[Array, "sources positions channels"] | Int[Array, "sources positions"] | tuple[Any, Array]
-"""Features of images, tokens of sentences to translate, or any source together with its mask."""
+"""A source is image features, tokens to translate, or either together with its mask."""
 Seeds = UInt32[Array, "sources sentences"] | None
-"""Each sentence's dropout seed, or None for no dropout."""
+"""This holds each sentence's dropout seed, or None for no dropout."""
+Logits = Float[Array, "sources sentences vocabulary"]
+Tokens = Int[Array, "sources sentences"]
+DecodeStep = Callable[[Any, Any, Tokens, Int[Array, ""]], tuple[Any, Logits]]
+"""This maps (memory, state, previous tokens, position) to (state, logits)."""
+
+
+class Readout(NamedTuple):
+    """This is what a decoder's `readout` method returns."""
+
+    features: Float[Array, "time sources sentences width"]
+    """This is the input of the vocabulary layer."""
+    attention: Float[Array, "time sources sentences positions"] | None = None
+    extras: Any = None
+    """These are anything else that the model's `penalty` needs."""
+    choices: Float[Array, "time sources sentences"] | None = None
+    """This is the log-probability of what `step` drew, weighted for its score-function gradient."""
 
 
 class Record(NamedTuple):
-    """The products that a rollout made in each of the model's methods, at one time or stacked over time."""
+    """A rollout keeps these activations for replay, by method, at one time or stacked over time."""
 
     embed: Params
     step: Params
@@ -30,65 +49,86 @@ class Record(NamedTuple):
     logits: Float[Any, "*time sources sentences vocabulary"]
 
 
-def padded_size(words: int) -> int:
-    return -(-words // MATRIX_UNIT) * MATRIX_UNIT
+def padded_size(size: int) -> int:
+    """Rounds a vocabulary's size up to a multiple of the accelerator's matrix unit."""
+    return -(-size // MATRIX_UNIT) * MATRIX_UNIT
 
 
-def for_vocabulary(model: Any, words: int) -> Any:
-    return model.clone(vocabulary_size=padded_size(words))
+def with_vocabulary(model: Any, size: int) -> Any:
+    """Returns the model sized for a vocabulary of `size` tokens, padded for the matrix unit."""
+    unpadded = {"unpadded_vocabulary_size": size} if hasattr(model, "unpadded_vocabulary_size") else {}
+    return model.clone(vocabulary_size=padded_size(size), **unpadded)
 
 
 def blank_source(shape: tuple[int, ...]) -> Array:
-    """A batch of one: tokens for a shape of `positions`, and features for `positions channels`."""
+    """Returns a batch of one: tokens for a shape of `positions`, and features for `positions channels`."""
     return jnp.full((1, *shape), START) if len(shape) == 1 else jnp.zeros((1, *shape))
 
 
-def initial_params(model: Decoder, key: PRNGKeyArray, source_shape: tuple[Any, ...]) -> Params:
-    """In place of a shape it takes one source, together with its mask."""
-    is_shape = isinstance(source_shape[0], int)
-    source = (blank_source(source_shape), jnp.ones((1, source_shape[0]), bool)) if is_shape else source_shape
+def with_mask(source: Source) -> tuple[Any, Bool[Array, "sources positions"]]:
+    """Returns the source and its mask. A position that holds PAD, or NaN for features, is padding."""
+    if isinstance(source, tuple):
+        return source
+    if source.ndim == 2:
+        return source, source != PAD
+    mask = ~jnp.isnan(source[..., 0])
+    return jnp.where(mask[..., None], source, 0), mask
 
-    def use_every_layer(model: Decoder) -> None:
-        memory, state = model.encode(*source)
-        x = model.embed(jnp.full((1, 1, 1), START))
-        _, output = model.step(memory, repeat_state(state, 1), _first(x))
-        readout = model.readout(memory, _stacked(output))
-        model.penalty(readout, jnp.ones((1, 1, 1), bool))
-        logits = model.logits(readout.features[0, 0])
-        if logits.shape != (1, model.vocabulary_size):
-            raise ValueError(f"logits gives {logits.shape[-1]} columns, and must give self.vocabulary_size")
 
-    return dict(model.init(key, method=use_every_layer)["params"])
+def initial_params(model: nn.Module, key: PRNGKeyArray, source_shape: tuple[Any, ...]) -> Params:
+    """Initialises a decoder for sources of one shape. In place of a shape it takes a source with its mask."""
+    source = blank_source(source_shape) if isinstance(source_shape[0], int) else source_shape
+    return dict(model.init(key, source, method=call_every_layer)["params"])
+
+
+def call_every_layer(model: nn.Module, source: Source) -> None:
+    """Decodes one token outside any scan, which makes a decoder that is initialising create its layers."""
+    source, mask = with_mask(source)
+    memory, state = model.encode(source, mask)
+    tokens = jnp.full((1, len(mask), 1), START)
+    _, output = model.step(memory, repeat_state(state, 1), _first(model.embed(tokens)))
+    readout = model.readout(memory, _stacked(output))
+    model.penalty(readout, tokens != PAD)
+    logits = model.logits(readout.features[0, 0])
+    if logits.shape != (1, model.vocabulary_size):
+        raise ValueError(f"logits gives {logits.shape[-1]} columns, and must give self.vocabulary_size")
 
 
 def repeat_state(state: Any, sentences: int) -> Any:
-    """Gives a first state its `sentences` axis."""
+    """Gives an initial state its `sentences` axis."""
     return jax.tree.map(lambda leaf: jnp.repeat(leaf[:, None], sentences, axis=1), state)
 
 
 @dataclasses.dataclass(frozen=True)
-class Bound:
-    model: Decoder
+class BoundDecoder:
+    """This is a `Decoder` together with its parameters."""
+
+    model: nn.Module
     params: Params
-    words: int
-    """The vocabulary's true size."""
 
-    def encode(self, source: Source, seeds: UInt32[Array, " sources"] | None = None) -> tuple[Any, Any]:
-        """A position that holds PAD or NaN is padding, as after the last of an image's own regions."""
-        if isinstance(source, tuple):
-            return self._call("encode", seeds, *source)[0]
-        if source.ndim == 2:
-            return self._call("encode", seeds, source, source != PAD)[0]
-        mask = ~jnp.isnan(source[..., 0])
-        return self._call("encode", seeds, jnp.where(mask[..., None], source, 0), mask)[0]
+    def encode(
+        self, source: Source, seeds: UInt32[Array, " sources"] | None = None, *, max_length: int | None = None
+    ) -> tuple[Any, Any]:
+        """Returns the memory and the initial state, with dropout if there are seeds.
 
-    def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary"]:
-        logits, _ = self._call("logits", None, features)
-        ids = jnp.arange(logits.shape[-1])
-        return logits + jnp.where((ids == PAD) | (ids == START) | (ids >= self.words), IMPOSSIBLE, 0)
+        Any cache in that state has room for `max_length` tokens.
+        """
+        is_sized = max_length and hasattr(self.model, "cache_length")
+        model = self.model.clone(cache_length=max_length) if is_sized else self.model
+        return dataclasses.replace(self, model=model).call("encode", seeds, *with_mask(source))[0]
 
-    def penalty(self, readout: Readout, mask: Array) -> Float[Array, "sources sentences"]:
-        return self._call("penalty", None, readout, mask)[0]
+    def logits(self, features: Float[Array, "*tokens width"]) -> Float[Array, "*tokens vocabulary"]:
+        """Applies the vocabulary layer, and rules out PAD, START and the ids that only pad the vocabulary."""
+        logits, _ = self.call("logits", None, features.reshape(-1, features.shape[-1]))
+        ids, size = jnp.arange(logits.shape[-1]), self.model.unpadded_vocabulary_size or logits.shape[-1]
+        logits += jnp.where((ids == PAD) | (ids == START) | (ids >= size), IMPOSSIBLE, 0)
+        return logits.reshape(*features.shape[:-1], -1)
+
+    def penalty(
+        self, readout: Readout, mask: Bool[Array, "time sources sentences"]
+    ) -> Float[Array, "sources sentences"]:
+        """Returns what the model adds to each sentence's cross-entropy."""
+        return self.call("penalty", None, readout, mask)[0]
 
     def teacher_force(
         self,
@@ -98,87 +138,106 @@ class Bound:
         seeds: Seeds = None,
         record: Record | None = None,
     ) -> Readout:
-        """The readout at each time, given the `tokens` before that time.
+        """Returns the readout at each time, given the `tokens` before that time.
 
-        `record` comes from the rollout that chose these tokens under these seeds, and spares its products.
+        `record` holds the activations to replay, from the rollout that chose these tokens under these seeds.
         """
+        is_parallel = hasattr(self.model, "all_steps")
+        length, unroll = len(tokens), 1 if record or is_parallel else scan_unroll()
+        # A remainder would be sliced off every stacked array, and joined to it again.
+        tokens = jnp.pad(tokens, ((0, -length % unroll), (0, 0), (0, 0)), constant_values=PAD)
         steps, _, sentences = tokens.shape
-        known = record or Record({}, {}, {}, None)
+        record = record or Record({}, {}, {}, None)
         timed = None if seeds is None else noise.derive(seeds, jnp.arange(steps)[:, None, None])
         previous = jnp.concatenate([jnp.full_like(tokens[:1], START), tokens[:-1]])
-        xs, _ = self._call("embed", timed, previous, known=known.embed)
+        xs, _ = self.call("embed", timed, previous, replayed=record.embed)
         state = repeat_state(state, sentences)
+        if is_parallel:
+            outputs, _ = self.call("all_steps", timed, memory, state, xs, replayed=record.step)
+        else:
+            outputs = self._scan(memory, state, xs, timed, record.step, unroll)
+        timed, outputs = jax.tree.map(lambda leaf: leaf[:length], (timed, outputs))
+        return self.call("readout", timed, memory, outputs, replayed=record.readout)[0]
 
-        _, products = jax.eval_shape(lambda: self._call("step", None, memory, state, _first(xs)))
-        params, taps = install_taps(self.params, products, steps)
-        tapped = dataclasses.replace(self, params=params)
+    def _scan(
+        self, memory: Any, state: Any, xs: Any, timed: Array | None, replayed: Params, unroll: int
+    ) -> Any:
+        """Returns `step`'s outputs at every time, with its weights' gradients deferred."""
+        steps = len(jax.tree.leaves(xs)[0])
+        _, sown = jax.eval_shape(lambda: self.call("step", None, memory, state, _first(xs)))
+        params, probes = defer_gradients(self.params, sown_matmuls(sown), steps)
+        deferring = dataclasses.replace(self, params=params)
 
         def step(state: Any, inputs: tuple[Any, Seeds, Params, Params]) -> tuple[Any, Any]:
-            x, seeds, taps, known = inputs
-            return tapped._call("step", seeds, memory, state, x, taps=taps, known=known)[0]
+            x, seeds, probes, replayed = inputs
+            return deferring.call("step", seeds, memory, state, x, probes=probes, replayed=replayed)[0]
 
-        _, outputs = lax.scan(step, state, (xs, timed, taps, known.step))
-        return self._call("readout", timed, memory, outputs, known=known.readout)[0]
+        return lax.scan(step, state, (xs, timed, probes, replayed), unroll=unroll)[1]
 
-    def stepper(self, seeds: Seeds = None) -> Callable[[Any, Any, Array, Array], tuple[Any, Array]]:
-        """`advance(memory, state, previous tokens, time) -> (state, logits)`, with no gradient.
+    def decode_step_fn(self, dropout_seeds: Seeds = None) -> DecodeStep:
+        """Returns the one-token decoding function that sampling and beam search call.
 
-        Given the same seeds, it drops the same units as `teacher_force`.
+        It carries no gradient. Given the same seeds, it drops the same units as `teacher_force`.
         """
-        advance = self._recorded_step(seeds)
+        recorded_step = self._recorded_step_fn(dropout_seeds)
 
-        def plain(memory: Any, state: Any, tokens: Array, time: Array) -> tuple[Any, Array]:
-            state, record = advance(memory, state, tokens, time)
+        def step_fn(memory: Any, state: Any, tokens: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
+            state, record = recorded_step(memory, state, tokens, time)
             return state, record.logits
 
-        return plain
+        return step_fn
 
-    def recording_stepper(
+    def recording_step_fn(
         self, seeds: UInt32[Array, "sources sentences"], memory: Any, state: Any, steps: int, kept: int
-    ) -> tuple[Callable[[Any, Any, Array, Array], tuple[Any, Array]], tuple[Any, Record]]:
-        """As `stepper`, with its first state: `state`, and a record of the first `kept` sentences."""
-        advance = self._recorded_step(seeds)
+    ) -> tuple[DecodeStep, tuple[Any, Record]]:
+        """Returns a decoding function that records the first `kept` sentences, and its initial state.
 
-        def kept_part(leaf: Array) -> Array:
-            return leaf[:, :kept] if leaf.shape[:2] == seeds.shape else leaf
+        That state is a pair of the model's state and the record.
+        """
+        recorded_step = self._recorded_step_fn(seeds, skips_ended=True)
 
-        def recording(memory: Any, both: tuple[Any, Record], tokens: Array, time: Array) -> tuple[Any, Array]:
-            state, now = advance(memory, both[0], tokens, time)
-            record = jax.tree.map(lambda past, leaf: past.at[time].set(kept_part(leaf)), both[1], now)
+        def step_fn(memory: Any, both: Any, tokens: Tokens, time: Int[Array, ""]) -> tuple[Any, Logits]:
+            state, now = recorded_step(memory, both[0], tokens, time)
+            record = jax.tree.map(lambda past, leaf: past.at[time].set(leaf[:, :kept]), both[1], now)
             return (state, record), now.logits
 
-        first = (memory, state, jnp.full(seeds.shape, START), jnp.int32(0))
-        shapes = jax.eval_shape(lambda: jax.tree.map(kept_part, advance(*first)[1]))
-        return recording, (state, jax.tree.map(lambda leaf: jnp.zeros((steps, *leaf.shape)), shapes))
+        _, shapes = jax.eval_shape(recorded_step, memory, state, jnp.full(seeds.shape, START), 0)
+        blank = jax.tree.map(lambda leaf: jnp.zeros((steps, *leaf.shape))[:, :, :kept], shapes)
+        return step_fn, (state, blank)
 
-    def _recorded_step(self, seeds: Seeds) -> Callable[[Any, Any, Array, Array], tuple[Any, Record]]:
+    def _recorded_step_fn(
+        self, seeds: Seeds, skips_ended: bool = False
+    ) -> Callable[[Any, Any, Array, Array], tuple[Any, Record]]:
         fixed = dataclasses.replace(self, params=frozen(self.params))
 
-        def advance(
-            memory: Any, state: Any, tokens: Int[Array, "sources sentences"], time: Int[Array, ""]
-        ) -> tuple[Any, Record]:
+        def step_fn(memory: Any, state: Any, tokens: Tokens, time: Int[Array, ""]) -> tuple[Any, Record]:
             now = None if seeds is None else noise.derive(seeds, time)
-            x, embedded = fixed._call("embed", _stacked(now), tokens[None])
-            (state, output), stepped = fixed._call("step", now, memory, state, _first(x))
-            readout, read = fixed._call("readout", _stacked(now), memory, _stacked(output))
-            logits = fixed.logits(readout.features.reshape(tokens.size, -1)).reshape(*tokens.shape, -1)
+            x, embedded = fixed.call("embed", _stacked(now), tokens[None])
+            (state, output), stepped = fixed.call("step", now, memory, state, _first(x))
+            readout, read = fixed.call("readout", _stacked(now), memory, _stacked(output))
+            embedded, stepped, read = (sown_matmuls(s, to_replay=True) for s in (embedded, stepped, read))
+            features = readout.features.reshape(*tokens.shape, -1)
+            if skips_ended:
+                cost = features.shape[-1] * self.model.vocabulary_size
+                logits = on_real_rows(fixed.logits, features, (tokens != PAD) & (tokens != END), cost)
+            else:
+                logits = fixed.logits(features)
             return state, Record(_first(embedded), stepped, _first(read), logits)
 
-        return advance
+        return step_fn
 
-    def _call(
+    def call(
         self,
         method: str,
         seeds: Array | None,
         *arguments: Any,
-        taps: Params | None = None,
-        known: Params | None = None,
-    ) -> tuple[Any, Params]:
-        """The method's result, and its layers' products."""
-        variables = {"params": self.params, TAPS: taps or {}, KNOWN: known or {}}
+        probes: Params | None = None,
+        replayed: Params | None = None,
+    ) -> tuple[Any, Any]:
+        """Returns the result of one of the model's methods, and what its layers sowed."""
+        variables = {"params": self.params, PROBES: probes or {}, REPLAYED: replayed or {}}
         variables[NOISE] = {} if seeds is None else {"seeds": seeds}
-        result, sown = self.model.apply(variables, *arguments, method=method, mutable=CALLS)
-        return result, sown_products(sown)
+        return self.model.apply(variables, *arguments, method=method, mutable=CALLS)
 
 
 def _first(tree: Any) -> Any:

@@ -1,5 +1,6 @@
-"""Recurrent cells. They hold no weights: a model fuses its products into one set of gates and passes that."""
+"""Recurrent cells. They hold no weights: a model fuses its matmuls into one set of gates and passes that."""
 
+import functools
 from typing import Literal, NamedTuple
 
 import jax
@@ -9,7 +10,9 @@ from jaxtyping import Array, Float
 CellKind = Literal["lstm", "gru", "maxout"]
 CELL_HELP = "the recurrent cell; maxout is an LSTM whose candidate is a maxout"
 FORGET_BIAS = 1.0
-"""Added to the forget gate, so that an untrained cell remembers."""
+"""This is added to the forget gate, so that an untrained cell remembers."""
+_recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
+"""A scan then stacks only a cell's inputs for the backward pass, and not each of its activations."""
 
 
 class LSTMState(NamedTuple):
@@ -17,26 +20,29 @@ class LSTMState(NamedTuple):
     cell: Float[Array, "*rows width"]
 
 
+@_recomputed
 def lstm(gates: Float[Array, "*rows 4*width"], cell: Float[Array, "*rows width"]) -> LSTMState:
-    """`gates` holds the input, forget and output gates and then the candidate, before their activations."""
+    """Runs an LSTM step. `gates` holds the input, forget and output gates and the candidate, unactivated."""
     entry, forget, output, candidate = jnp.split(gates, 4, axis=-1)
     return _advance(entry, forget, output, jnp.tanh(candidate), cell)
 
 
+@_recomputed
 def maxout_lstm(gates: Float[Array, "*rows 5*width"], cell: Float[Array, "*rows width"]) -> LSTMState:
-    """As `lstm`, but the candidate is the larger of the last two parts (Rennie et al. 2017)."""
+    """Runs an LSTM step whose candidate is the larger of the last two parts (Rennie et al. 2017)."""
     entry, forget, output, first, second = jnp.split(gates, 5, axis=-1)
     return _advance(entry, forget, output, jnp.maximum(first, second), cell)
 
 
+@_recomputed
 def gru(
     from_input: Float[Array, "*rows 3*width"],
     from_hidden: Float[Array, "*rows 3*width"],
     hidden: Float[Array, "*rows width"],
 ) -> Float[Array, "*rows width"]:
-    """The parts are the reset gate, the update gate and the candidate.
+    """Runs a GRU step. The parts of each input are the reset gate, the update gate and the candidate.
 
-    As in cuDNN and PyTorch, the reset comes after the state's product, so that one product serves all three.
+    As in cuDNN and PyTorch, the reset comes after the state's matmul, so that one matmul serves all three.
     """
     (reset, update, candidate), recurrent = jnp.split(from_input, 3, -1), jnp.split(from_hidden, 3, -1)
     candidate = jnp.tanh(candidate + jax.nn.sigmoid(reset + recurrent[0]) * recurrent[2])
@@ -44,14 +50,14 @@ def gru(
 
 
 class Cell(NamedTuple):
-    """Any of the cells, for a model whose cell is a setting. A GRU's state serves as its cell too."""
+    """This is the cell that a setting names. A GRU's state serves as its cell state too."""
 
     kind: CellKind
     width: int
 
     @property
     def gates(self) -> int:
-        """The width of the cell's inputs."""
+        """Returns the width of the cell's inputs."""
         return {"gru": 3, "lstm": 4, "maxout": 5}[self.kind] * self.width
 
     @property

@@ -1,52 +1,69 @@
-"""The contract that every model keeps, and that teacher forcing, sampling, beam search and SCST all use."""
+"""The base classes of captioners and translators, whose methods are the contract that every decoder keeps."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from jaxcap.errors import JaxcapError
 from jaxcap.nn import noise
+from jaxcap.nn.bound import NOISE, BoundDecoder, Readout, Source, call_every_layer
 from jaxcap.settings import setting
-
-NOISE = "noise"
-
-
-class Readout(NamedTuple):
-    features: Float[Array, "time sources sentences width"]
-    """What `logits` projects."""
-    attention: Float[Array, "time sources sentences positions"] | None = None
-    extras: Any = None
-    """Anything else that the model's `penalty` needs."""
-    choices: Float[Array, "time sources sentences"] | None = None
-    """The log-probability of what `step` drew at random, times the weight of its score-function gradient."""
 
 
 class Decoder(nn.Module, kw_only=True):
     """A model is a subclass that makes its layers in `setup`, and whose fields are its `--model.*` settings.
 
     A source is an image or a sentence. Its sentences are its targets, samples or beams, and share one memory.
+    Only `step` may carry anything from one time to the next, and no method may mix sentences or sources.
+
+    A model that needs no scan to train also defines `all_steps(memory, state, xs)`, which returns `step`'s
+    outputs for every time. One with a cache sizes it by a field `cache_length`, which each search fills in.
     """
 
-    task: ClassVar[str] = "captioning"
     dropout: float = setting(0.5, "share of units dropped in training", least=0, below=1)
     vocabulary_size: int = setting(0, hidden=True)
-    """Filled in from the data, and padded for the matrix unit."""
+    """This is the number of logits. Training fills it in from the data, padded for the matrix unit."""
+    unpadded_vocabulary_size: int = setting(0, hidden=True)
+    """The ids from this one on are only padding. 0 means that none are."""
+
+    def check_settings(self) -> None:
+        """Raises JaxcapError if the fields contradict each other. It is called before data is read."""
+
+    def __call__(
+        self, source: Source, tokens: Int[Array, "sources *sentences time"]
+    ) -> Float[Array, "sources *sentences time vocabulary_size"]:
+        """Returns the teacher-forced logits that predict each of `tokens` from those before it.
+
+        Dropout applies if `apply` is given a "dropout" key.
+        """
+        if not self.vocabulary_size:
+            raise JaxcapError(f"{type(self).__name__} has no vocabulary. Give it a vocabulary_size.")
+        if self.is_initializing():
+            call_every_layer(self, source)
+        model, variables = self.unbind()
+        decoder, seeds = BoundDecoder(model, dict(variables["params"])), noise.module_seeds(self, len(tokens))
+        memory, state = decoder.encode(source, seeds)
+        by_time = jnp.moveaxis(tokens.reshape(len(tokens), -1, tokens.shape[-1]), -1, 0)
+        seeds = None if seeds is None else noise.for_sentences(seeds, by_time.shape[-1])
+        features = decoder.teacher_force(memory, state, by_time, seeds).features
+        return decoder.logits(jnp.moveaxis(features, 0, 2).reshape(*tokens.shape, -1))
 
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[PyTree[Array], PyTree[Float[Array, "sources ..."]]]:
-        """The read-only memory, and the first state."""
+        """Returns the read-only memory and the initial state."""
         raise NotImplementedError(f"{type(self).__name__} needs an encode method")
 
     def embed(
         self, tokens: Int[Array, "time sources sentences"]
     ) -> PyTree[Float[Array, "time sources sentences ..."]]:
-        """All the work on the previous word that needs no state. In training it covers every step at once."""
+        """Does the work on each previous token that needs no state. Decoding passes one time step alone."""
         raise NotImplementedError(f"{type(self).__name__} needs an embed method")
 
     def step(self, memory: Any, state: Any, x: Any) -> tuple[Any, Any]:
-        """The recurrence alone: the next state, and an output.
+        """Runs the recurrence for one time step, and returns the next state and an output.
 
         `x` is one time of what `embed` gave. Its arrays, the state's and the output's all start with the axes
         `sources sentences`.
@@ -54,35 +71,34 @@ class Decoder(nn.Module, kw_only=True):
         raise NotImplementedError(f"{type(self).__name__} needs a step method")
 
     def readout(self, memory: Any, outputs: PyTree[Float[Array, "time sources sentences ..."]]) -> Readout:
-        """The work on `step`'s outputs, stacked over time, that no later step depends on."""
+        """Does the work on each output that no later step needs. Decoding passes one time step alone."""
         raise NotImplementedError(f"{type(self).__name__} needs a readout method")
 
     def logits(self, features: Float[Array, "tokens width"]) -> Float[Array, "tokens vocabulary_size"]:
-        """The vocabulary layer. In training it sees the real tokens, packed, and no padding."""
+        """Applies the vocabulary layer. In training it sees the real tokens, packed, and no padding."""
         raise NotImplementedError(f"{type(self).__name__} needs a logits method")
 
     def penalty(
         self, readout: Readout, mask: Bool[Array, "time sources sentences"]
     ) -> Float[Array, "sources sentences"]:
-        """Added to each sentence's summed cross-entropy. `mask` marks its real steps."""
+        """Returns what to add to each sentence's summed cross-entropy. `mask` marks its real steps."""
         return jnp.zeros(mask.shape[1:])
 
     def draw(self, rows: tuple[int, ...], site: str) -> Float[Array, "*rows"]:
-        """Uniform in [0, 1), for each source in `encode` or sentence in `step`. Outside training, 1."""
+        """Draws from [0, 1) for each source in `encode` or sentence in `step`. Outside training it is 1."""
         if not self.has_variable(NOISE, "seeds"):
             return jnp.ones(rows)
         seeds: Array = self.get_variable(NOISE, "seeds")
         return jnp.where(seeds == noise.QUIET, 1, noise.uniform(seeds, site))
 
     def drop(self, x: Float[Array, "*shape"], site: str) -> Float[Array, "*shape"]:
-        """Dropout, in any method but `logits`. Give each place its own `site`."""
-        if not self.dropout or not self.has_variable(NOISE, "seeds"):
-            return x
+        """Applies dropout, in any method but `logits`. Give each place its own `site`."""
         return noise.dropout(x, self.dropout, self.get_variable(NOISE, "seeds"), site)
 
 
 class EncoderDecoder(Decoder, kw_only=True):
-    """A translator. Its `encode` takes token ids, `[sources, positions]`, with END after each sentence."""
+    """This is a translator. Its `encode` takes token ids, `[sources, positions]`, ending in END."""
 
-    task: ClassVar[str] = "translation"
     source_vocabulary_size: int = setting(0, hidden=True)
+    shares_vocabulary: ClassVar[bool] = False
+    """If this is true, one vocabulary is learned from both languages."""

@@ -1,14 +1,17 @@
-"""The dense layer, and the taps that move its weight gradient out of a recurrence.
+"""The dense layer, and its two optimisations: deferred weight gradients and replayed activations.
 
-Left alone, the backward scan would make one thin product and one matrix-sized sum for each weight at each
-step. A tap is a pair of dummy inputs to the scan. Their cotangents carry each step's input and output
-gradient out of it, stacked over time, and one large product then gives the weight gradient.
+Deferred gradients. Left alone, a backward scan makes one thin matmul and one matrix-sized sum for each weight
+at each step. Instead the scan gets a pair of dummy inputs for each layer, its probes. Their cotangents carry
+each step's input and output gradient out of the scan, and one large matmul then gives the weight gradient.
 
-A layer can also be told its product, by a rollout that made it, and then does only the backward work.
+Replayed activations. A layer that asks for it is handed the output that it gave while a sentence was sampled,
+and so does only the backward work for that sentence's gradient.
 """
 
+import contextlib
+import contextvars
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -17,101 +20,140 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
-from jaxcap.nn.precision import matrix_gradient, multiply, operand, product, transposed
+from jaxcap.errors import JaxcapError
+from jaxcap.nn.padding import input_gradient, weight_gradient
+from jaxcap.nn.precision import matmul, matmul_forward, operand, transposed
 
 CALLS = "linear_calls"
-TAPS = "linear_taps"
-KNOWN = "linear_products"
+PROBES = "linear_probes"
+REPLAYED = "linear_replayed"
 Params = dict[str, Any]
-Tap = tuple[Array, Array]
+Probes = tuple[Float[Array, "*rows inputs"], Float[Array, "*rows outputs"]]
+
+is_plain = contextvars.ContextVar("is_plain", default=False)
+
+
+@contextlib.contextmanager
+def plain_autodiff() -> Iterator[None]:
+    """Turns both optimisations off in what is traced inside. A trace that `jit` has cached keeps its mode."""
+    token = is_plain.set(True)
+    try:
+        yield
+    finally:
+        is_plain.reset(token)
 
 
 class Linear(nn.Module):
-    """Like `flax.linen.Dense`, but it follows `--precision` and is quicker to train inside `step`."""
+    """This is like `flax.linen.Dense`, but follows `--precision` and trains faster inside `step`."""
 
     width: int
     use_bias: bool = True
+    replay: bool = False
+    """Reward training then reuses the rollout's output. In `embed`, `step` and `readout`, the input must
+    start with the axes of the tokens, `[time,] sources, sentences`."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows width"]:
         matrix = self.param("matrix", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
         x = x.astype(jnp.float32)
-        if self.has_variable(TAPS, "tap"):
-            y = _tapped_product(
-                x, matrix, self.get_variable("params", "transposed"), self.get_variable(TAPS, "tap")
-            )
+        if self.has_variable(PROBES, "probes"):
+            backward: Array = self.get_variable("params", "transposed")
+            y = _deferred_matmul(x, matrix, backward, self.get_variable(PROBES, "probes"))
+        elif self.replay and not is_plain.get():
+            y = _token_matmul(x, matrix)
         else:
-            y = product(x, matrix)
-        self.sow(CALLS, "product", y)
-        # Another shape is a product of the memory's, which the rollout's sentences did not divide.
-        if self.has_variable(KNOWN, "product") and self.get_variable(KNOWN, "product").shape == y.shape:
-            y = already_known(y, self.get_variable(KNOWN, "product"))
+            y = matmul(x, matrix)
+        if not self.is_initializing():  # or `init` would return these beside the parameters
+            self.sow(CALLS, "replay" if self.replay else "recompute", y)
+        if self.has_variable(REPLAYED, "replay") and not is_plain.get():
+            recorded: Array = self.get_variable(REPLAYED, "replay")
+            if recorded.shape != y.shape:
+                raise JaxcapError(f"{self.name} does not work on each token, so it cannot have replay=True.")
+            y = _replayed(y, recorded)
         return y + self.param("bias", nn.initializers.zeros, (self.width,)) if self.use_bias else y
 
 
 def frozen(params: Params) -> Params:
-    """For decoding: no gradient, and matrices rounded once rather than at every step."""
+    """Returns parameters for decoding: without gradient, and with matrices rounded once for all steps."""
     leaves = flatten_dict(jax.lax.stop_gradient(params))
     return unflatten_dict(
         {path: operand(leaf) if path[-1] == "matrix" else leaf for path, leaf in leaves.items()}
     )
 
 
-def sown_products(sown: Mapping[str, Any]) -> Params:
-    """The product of each layer that was called just once, since a tap or a record has room for one call."""
+def sown_matmuls(sown: Mapping[str, Any], *, to_replay: bool = False) -> Params:
+    """Returns the matmul of each layer that was called just once, since probes and records hold one call."""
     calls = flatten_dict(dict(sown.get(CALLS, {})))
-    return unflatten_dict({path: outputs[0] for path, outputs in calls.items() if len(outputs) == 1})
+    wanted = {path: outputs for path, outputs in calls.items() if path[-1] == "replay" or not to_replay}
+    return unflatten_dict({path: outputs[0] for path, outputs in wanted.items() if len(outputs) == 1})
+
+
+def defer_gradients(params: Params, matmuls: Params, steps: int) -> tuple[Params, Params]:
+    """Returns the parameters to use inside a scan and the probes to scan over, given one step's matmuls."""
+    if is_plain.get():
+        return params, {}
+    leaves, probes = flatten_dict(params), {}
+    for (*layer, _), output in flatten_dict(matmuls).items():
+        path = (*layer, "matrix")
+        probes[(*layer, "probes")] = _probes(leaves[path], (steps, *output.shape[:-1]))
+        leaves[path] = operand(jax.lax.stop_gradient(leaves[path]))
+        # Transposed once, not at each step of the backward scan.
+        leaves[(*layer, "transposed")] = transposed(leaves[path])
+    return unflatten_dict(leaves), unflatten_dict(probes)
+
+
+def matmul_for_scan(
+    matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]
+) -> tuple[Callable[[Float[Array, "*row inputs"], Any], Float[Array, "*row outputs"]], Probes | None]:
+    """Returns `(x, probes) -> x @ matrix` and the probes to scan over. `rows` starts with the time."""
+    if is_plain.get():
+        return lambda x, _: matmul(x, matrix), None
+    fixed = operand(jax.lax.stop_gradient(matrix))
+    backward = transposed(fixed)
+    return lambda x, probes: _deferred_matmul(x, fixed, backward, probes), _probes(matrix, rows)
 
 
 @jax.custom_jvp
-def already_known(computed: Float[Array, "*shape"], value: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """`value`, with the gradient of `computed`, which it equals. The compiler then drops that computation."""
-    return value
-
-
-already_known.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
-
-
-def install_taps(params: Params, products: Params, steps: int) -> tuple[Params, Params]:
-    """The parameters for inside a scan, and the taps to scan over, given one step's products."""
-    leaves, taps = flatten_dict(params), {}
-    for (*layer, _), output in flatten_dict(products).items():
-        path = (*layer, "matrix")
-        taps[(*layer, "tap")] = _tap(leaves[path], (steps, *output.shape[:-1]))
-        leaves[path] = operand(jax.lax.stop_gradient(leaves[path]))
-        leaves[(*layer, "transposed")] = transposed(
-            leaves[path]
-        )  # once, not at each step of the backward scan
-    return unflatten_dict(leaves), unflatten_dict(taps)
-
-
-def for_scan(
-    matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]
-) -> tuple[Callable[[Float[Array, "*row inputs"], Tap], Float[Array, "*row outputs"]], Tap]:
-    """For a scan of a model's own: the product with `matrix`, and its taps. `rows` starts with the time."""
-    fixed = operand(jax.lax.stop_gradient(matrix))
-    backward = transposed(fixed)
-    return lambda x, tap: _tapped_product(x, fixed, backward, tap), _tap(matrix, rows)
+def _replayed(computed: Float[Array, "*shape"], recorded: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Returns `recorded` with the gradient of `computed`, whose computation the compiler then drops."""
+    return recorded
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _tap(matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]) -> Tap:
-    """Its values are never read. They come from the matrix so that `vmap` gives each matrix its own tap."""
+def _probes(matrix: Float[Array, "inputs outputs"], rows: tuple[int, ...]) -> Probes:
+    # Their values are never read. They come from the matrix so that `vmap` gives each matrix its own probes.
     inputs, outputs = (jnp.full((*rows, width), operand(matrix[0, 0])) for width in matrix.shape)
     return inputs, outputs
 
 
 @jax.custom_vjp
-def _tapped_product(x: Array, matrix: Array, backward: Array, tap: Tap) -> Array:
-    return multiply(x, matrix)
+def _deferred_matmul(x: Array, matrix: Array, backward: Array, probes: Probes) -> Array:
+    return matmul_forward(x, matrix)
 
 
-def _tapped_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, None, None, Tap]:
+def _deferred_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, None, None, Probes]:
     x, backward = saved
-    return multiply(cotangent, backward), None, None, (x, operand(cotangent))
+    return input_gradient(cotangent, backward), None, None, (x, operand(cotangent))
 
 
-_tap.defvjp(lambda matrix, rows: (_tap(matrix, rows), None), lambda rows, _, tap: (matrix_gradient(*tap),))
-_tapped_product.defvjp(
-    lambda x, matrix, backward, tap: (multiply(x, matrix), (operand(x), backward)), _tapped_backward
+@jax.custom_vjp
+def _token_matmul(x: Array, matrix: Array) -> Array:
+    """Returns `x @ matrix`, with a backward pass that skips padding."""
+    return matmul_forward(x, matrix)
+
+
+def _token_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, matrix = saved
+    return input_gradient(cotangent, transposed(matrix)), weight_gradient(x, cotangent)
+
+
+_token_matmul.defvjp(
+    lambda x, matrix: (matmul_forward(x, matrix), (operand(x), operand(matrix))), _token_backward
+)
+_replayed.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+_probes.defvjp(
+    lambda matrix, rows: (_probes(matrix, rows), None), lambda rows, _, pair: (weight_gradient(*pair),)
+)
+_deferred_matmul.defvjp(
+    lambda x, matrix, backward, _: (matmul_forward(x, matrix), (operand(x), backward)), _deferred_backward
 )

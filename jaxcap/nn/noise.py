@@ -1,4 +1,4 @@
-"""Random numbers as a hash of a seed and a counter.
+"""Random numbers for dropout and sampling, as a hash of a seed and a counter.
 
 Each sentence has its own seed, so what it draws depends on neither its batch nor its device, and a sampled
 sentence can be scored again under the same dropout. It is also far cheaper than JAX's own generator.
@@ -7,22 +7,28 @@ sentence can be scored again under the same dropout. It is also far cheaper than
 import math
 import zlib
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 QUIET = 0
-"""The seed of a sentence that gets no dropout."""
+"""This is the seed of a sentence that gets no dropout."""
 _GOLDEN_RATIO = 0x9E3779B9
 
 
 def draw_seeds(key: PRNGKeyArray, positions: Int[Array, " sources"]) -> UInt32[Array, " sources"]:
-    """A seed for each position in the global batch."""
+    """Returns a seed for each position in the global batch."""
     return derive(jax.random.bits(key) | 1, positions)
 
 
+def module_seeds(module: nn.Module, count: int) -> UInt32[Array, " count"] | None:
+    """Returns seeds from the "dropout" key that the module was applied with, or None if it has none."""
+    return draw_seeds(module.make_rng("dropout"), jnp.arange(count)) if module.has_rng("dropout") else None
+
+
 def derive(seeds: UInt32[Array, "..."], counter: Int[Array, "..."] | int) -> UInt32[Array, "..."]:
-    """Independent seeds, one for each value of the counter. The two broadcast, and `QUIET` stays so."""
+    """Returns independent seeds, one for each value of the counter. The two broadcast, and QUIET stays."""
     return jnp.where(seeds == QUIET, seeds, _hash(seeds, counter) | 1)
 
 
@@ -38,16 +44,18 @@ def uniform(seeds: UInt32[Array, "*rows"], site: str, shape: tuple[int, ...] = (
 
 
 def dropout(
-    x: Float[Array, "*rows width"], rate: float, seeds: UInt32[Array, "..."], site: str
+    x: Float[Array, "*rows width"], rate: float, seeds: UInt32[Array, "..."] | None, site: str
 ) -> Float[Array, "*rows width"]:
-    """`seeds` has the leading axes of `x`."""
+    """Applies dropout, unless `seeds` is None. The seeds have the leading axes of `x`."""
+    if seeds is None or not rate:
+        return x
     trailing = x.shape[seeds.ndim :]
     rates = jnp.where(seeds == QUIET, 0.0, rate).reshape(*seeds.shape, *(1,) * len(trailing))
     return jnp.where(uniform(seeds, site, trailing) >= rates, x * (1 / (1 - rates)), 0)
 
 
 def invert(weights: Float[Array, "*rows choices"], draw: Float[Array, "*rows"]) -> Int[Array, "*rows"]:
-    """The choice that a uniform draw makes, by inverting the distribution function."""
+    """Returns the choice that a uniform draw makes, by inverting the distribution function."""
     # The last choice that starts at or before the draw: rounding can then never pick one of no weight.
     ends = jnp.cumsum(weights, -1)
     is_reached = (ends - weights <= draw[..., None] * ends[..., -1:]) & (weights > 0)
@@ -56,7 +64,7 @@ def invert(weights: Float[Array, "*rows choices"], draw: Float[Array, "*rows"]) 
 
 
 def _hash(seeds: UInt32[Array, "..."], counter: Int[Array, "..."] | int) -> UInt32[Array, "..."]:
-    """A Weyl sequence put through MurmurHash3's finaliser."""
+    """Puts a Weyl sequence through MurmurHash3's finaliser."""
     bits = seeds + (jnp.asarray(counter).astype(jnp.uint32) + 1) * jnp.uint32(_GOLDEN_RATIO)
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)

@@ -1,7 +1,8 @@
-"""Matrix products with bfloat16 operands and float32 sums. Everything around them stays float32."""
+"""Matmuls with bfloat16 operands and float32 sums. Everything around them stays float32."""
 
 import contextlib
 import functools
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from jaxtyping import Array, Float
 
 @functools.cache
 def has_bfloat16() -> bool:
-    """A CPU without the instructions emulates bfloat16, more slowly than it multiplies float32."""
+    """Says whether bfloat16 is quick here. A GPU before Ampere, or a CPU without it, emulates it."""
+    if jax.default_backend() == "gpu":
+        # NVIDIA's capability is a number such as 7.5. AMD's is a name, and its accelerators have bfloat16.
+        return not re.match(r"[1-7]\.", str(getattr(jax.local_devices()[0], "compute_capability", "")))
     cpu = Path("/proc/cpuinfo")
     return jax.default_backend() != "cpu" or (cpu.exists() and "avx512_bf16" in cpu.read_text())
 
@@ -23,24 +27,25 @@ def resolve_precision(precision: str) -> str:
 
 
 def use_precision(precision: str) -> contextlib.AbstractContextManager[Any]:
-    """Applies to what is traced inside. It rides on JAX's own setting, which keys JAX's caches."""
+    """Sets the precision of what is traced inside, through JAX's own setting, which keys JAX's caches."""
     return jax.default_matmul_precision(resolve_precision(precision))
 
 
 def operand(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Casts an operand of a matmul to the precision in use."""
     low = jax.default_matmul_precision.value == "bfloat16"
     return x.astype(jnp.bfloat16 if low else jnp.float32)
 
 
 @jax.custom_vjp
-def product(
+def matmul(
     x: Float[Array, "*rows inputs"], matrix: Float[Array, "inputs outputs"]
 ) -> Float[Array, "*rows outputs"]:
-    """`x @ matrix`. JAX's own gradient would multiply in float32, since the cotangent has that type."""
-    return multiply(x, matrix)
+    """Returns `x @ matrix`. JAX's own gradient would multiply in float32, the type of the cotangent."""
+    return matmul_forward(x, matrix)
 
 
-def multiply(x: Float[Array, "*rows a"], matrix: Float[Array, "a b"]) -> Float[Array, "*rows b"]:
+def matmul_forward(x: Float[Array, "*rows a"], matrix: Float[Array, "a b"]) -> Float[Array, "*rows b"]:
     rows = operand(x).reshape(-1, x.shape[-1])
     return jnp.dot(rows, operand(matrix), preferred_element_type=jnp.float32).reshape(*x.shape[:-1], -1)
 
@@ -48,12 +53,14 @@ def multiply(x: Float[Array, "*rows a"], matrix: Float[Array, "a b"]) -> Float[A
 def matrix_gradient(
     x: Float[Array, "*rows inputs"], cotangent: Float[Array, "*rows outputs"]
 ) -> Float[Array, "inputs outputs"]:
-    columns = _row_by_row(operand(x).reshape(-1, x.shape[-1]).T)
-    return multiply(columns, cotangent.reshape(-1, cotangent.shape[-1]))
+    x, cotangent = (operand(rows).reshape(-1, rows.shape[-1]) for rows in (x, cotangent))
+    if x.shape[-1] > 2 * cotangent.shape[-1]:  # a CPU transposes slowly, so the narrower operand is the one
+        return _row_by_row(_row_by_row(matmul_forward(_row_by_row(cotangent.T), x)).T)
+    return matmul_forward(_row_by_row(x.T), cotangent)
 
 
 def transposed(matrix: Float[Array, "inputs outputs"]) -> Float[Array, "outputs inputs"]:
-    """As the right operand of a product."""
+    """Returns the transpose, laid out to be the right operand of a matmul."""
     matrix = operand(matrix).T
     return _row_by_row(matrix) if matrix.dtype == jnp.bfloat16 else matrix
 
@@ -68,14 +75,14 @@ def _row_by_row(matrix: Float[Array, "rows columns"]) -> Float[Array, "rows colu
     )
 
 
-def _product_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
-    return multiply(x, matrix), (operand(x), operand(matrix))
+def _matmul_vjp_forward(x: Array, matrix: Array) -> tuple[Array, tuple[Array, Array]]:
+    return matmul_forward(x, matrix), (operand(x), operand(matrix))
 
 
-def _product_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+def _matmul_vjp_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     x, matrix = saved
-    # If the matrix came from a transpose, XLA would fold that into this product, which a CPU then cannot run.
-    return multiply(cotangent, transposed(matrix)), _row_by_row(matrix_gradient(x, cotangent))
+    # If the matrix came from a transpose, XLA would fold that into this matmul, which a CPU then cannot run.
+    return matmul_forward(cotangent, transposed(matrix)), _row_by_row(matrix_gradient(x, cotangent))
 
 
-product.defvjp(_product_forward, _product_backward)
+matmul.defvjp(_matmul_vjp_forward, _matmul_vjp_backward)

@@ -1,5 +1,7 @@
 """A recurrent layer over a padded batch of sequences, for encoders of text."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -7,11 +9,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxcap.nn.cells import Cell, LSTMState
-from jaxcap.nn.linear import Linear, Tap, for_scan
+from jaxcap.nn.linear import Linear, matmul_for_scan
+from jaxcap.nn.platform import scan_unroll
 
 
 class Recurrent(nn.Module):
-    """Padding leaves the state as it is. So in reverse, each sequence is read from its own last word."""
+    """This runs a cell over time. It skips padding, so in reverse a sequence starts at its last word."""
 
     cell: Cell
     reverse: bool = False
@@ -23,19 +26,21 @@ class Recurrent(nn.Module):
         mask: Bool[Array, "rows time"],
         restarts: Bool[Array, "rows time"] | None = None,
     ) -> tuple[Float[Array, "rows time width"], LSTMState]:
-        """The hidden state at each place, and the state after all of them. `restarts` blank the state."""
+        """Returns the hidden state at each position, and the final state. `restarts` zero the state."""
         inputs = Linear(self.cell.gates, name="from_input")(x.swapaxes(0, 1))
         matrix = self.param("from_hidden", nn.initializers.lecun_normal(), (self.cell.width, self.cell.gates))
-        from_hidden, taps = for_scan(matrix, inputs.shape[:2])
+        from_hidden, probes = matmul_for_scan(matrix, inputs.shape[:2])
 
-        def step(state: LSTMState, now: tuple[Array, Array, Array | None, Tap]) -> tuple[LSTMState, Array]:
-            from_input, is_real, restart, tap = now
+        def step(state: LSTMState, now: tuple[Array, Array, Array | None, Any]) -> tuple[LSTMState, Array]:
+            from_input, is_real, restart, probe = now
             if restart is not None:
                 state = jax.tree.map(lambda leaf: jnp.where(restart[:, None], 0, leaf), state)
-            after = self.cell(state, from_input, from_hidden(state.hidden, tap))
+            after = self.cell(state, from_input, from_hidden(state.hidden, probe))
             state = jax.tree.map(lambda new, old: jnp.where(is_real[:, None], new, old), after, state)
             return state, state.hidden
 
-        by_time = inputs, mask.T, None if restarts is None else restarts.T, taps
-        last, hiddens = lax.scan(step, self.cell.blank(len(x)), by_time, reverse=self.reverse)
+        by_time = inputs, mask.T, None if restarts is None else restarts.T, probes
+        last, hiddens = lax.scan(
+            step, self.cell.blank(len(x)), by_time, reverse=self.reverse, unroll=scan_unroll()
+        )
         return hiddens.swapaxes(0, 1), last

@@ -1,1 +1,1 @@
-"""Losses for any decoder: cross-entropy, self-critical and MIXER."""
+"""The training losses, from cross-entropy to SCST, and the rewards that they use."""

@@ -7,30 +7,30 @@ from jaxtyping import Array, Int, UInt32
 from jaxcap.config import BackTranslation
 from jaxcap.decoding.rollout import greedy, rollout
 from jaxcap.nn import noise
-from jaxcap.nn.bound import Bound, repeat_state
+from jaxcap.nn.bound import BoundDecoder, repeat_state
 from jaxcap.nn.linear import Params
-from jaxcap.objectives.adversary import adversarial_losses
 from jaxcap.objectives.corruption import Sentences, dropped_and_shuffled, swapped
-from jaxcap.objectives.likelihood import Tallies, weighted_cross_entropy
+from jaxcap.objectives.discriminator import adversarial_losses
+from jaxcap.objectives.likelihood import Metrics, weighted_cross_entropy
 from jaxcap.tokens import END, PAD
 
 
-def translated(teacher: Bound, sentences: Sentences, room: int) -> Int[Array, "sentences room"]:
-    """Greedily, with no dropout and no gradient. One that has not ended in its `room` is cut."""
+def back_translate(teacher: BoundDecoder, sentences: Sentences, room: int) -> Int[Array, "sentences room"]:
+    """Translates greedily, with no dropout and no gradient. A sentence is cut if it outgrows its `room`."""
     memory, state = teacher.encode(sentences)
-    tokens = rollout(teacher.stepper(), memory, repeat_state(state, 1), greedy(), room)[0][..., 0].T
+    tokens = rollout(teacher.decode_step_fn(), memory, repeat_state(state, 1), greedy(), room)[0][..., 0].T
     return tokens.at[:, -1].set(jnp.where(tokens[:, -1] == PAD, PAD, END))
 
 
-def reconstruction(
+def reconstruction_loss(
     settings: BackTranslation,
-    model: Bound,
+    model: BoundDecoder,
     sentences: Sentences,
     translations: Int[Array, "sentences room"],
     seeds: UInt32[Array, " sentences"],
-    adversary: Params | None,
-) -> Tallies:
-    """The loss of each token. Both tasks write the same language, so they go through `model` as one batch."""
+    discriminator: Params | None,
+) -> Metrics:
+    """Returns both tasks' loss per token. They generate the same language, so they run as one batch."""
     count, room = translations.shape
     seeds = noise.derive(seeds, jnp.arange(2)[:, None])
     copies = jnp.pad(_noised(settings, sentences, seeds[0]), ((0, 0), (0, room - sentences.shape[1])))
@@ -45,17 +45,17 @@ def reconstruction(
         model.logits, readout.features, targets, real, settings.label_smoothing
     )
     tokens = real.sum() / 2
-    tallies = {
+    metrics = {
         "denoising": (terms[:, :count].sum(), tokens),
         "back_translation": (terms[:, count:].sum(), tokens),
     }
-    if adversary:
-        is_second = (jnp.arange(2 * count) < count) == model.model.writes
-        tallies |= adversarial_losses(adversary, memory.values, memory.mask & real.any(0), is_second)
-        # Halved, since it is summed over both tasks' sources. The guesser's own loss adds just its gradient.
-        loss += settings.adversary / 2 * tallies["deception"][0]
-        loss += tallies["adversary"][0] - lax.stop_gradient(tallies["adversary"][0])
-    return {"loss": (loss, real.sum())} | tallies
+    if discriminator:
+        is_second = (jnp.arange(2 * count) < count) == model.model.target_side
+        metrics |= adversarial_losses(discriminator, memory.values, memory.mask & real.any(0), is_second)
+        # Halved, since it is summed over both tasks' sources. The discriminator's loss adds only a gradient.
+        loss += settings.adversary / 2 * metrics["adversarial_loss"][0]
+        loss += metrics["discriminator_loss"][0] - lax.stop_gradient(metrics["discriminator_loss"][0])
+    return {"loss": (loss, real.sum())} | metrics
 
 
 def _noised(settings: BackTranslation, sentences: Sentences, seeds: UInt32[Array, " sentences"]) -> Sentences:

@@ -11,7 +11,7 @@ Sentences = Int[Array, "sentences length"]
 
 
 def swapped(sentences: Sentences, seeds: UInt32[Array, " sentences"], per_word: float) -> Sentences:
-    """Artetxe et al.: neighbours change places, `per_word` times the sentence's length."""
+    """Swaps neighbouring words `per_word` times the sentence's length, as in Artetxe et al."""
     length, words = sentences.shape[1], ((sentences != PAD) & (sentences != END)).sum(1, keepdims=True)
     if not (most := int(per_word * length)):
         return sentences
@@ -29,7 +29,7 @@ def swapped(sentences: Sentences, seeds: UInt32[Array, " sentences"], per_word: 
 def dropped_and_shuffled(
     sentences: Sentences, seeds: UInt32[Array, " sentences"], drop: float, distance: int
 ) -> Sentences:
-    """Lample et al.: each word is dropped with chance `drop`, and the rest move at most `distance` places."""
+    """Drops each word with chance `drop` and moves the rest up to `distance` places, as in Lample et al."""
     if not (drop or distance):
         return sentences
     length, is_word = sentences.shape[1], (sentences != PAD) & (sentences != END)

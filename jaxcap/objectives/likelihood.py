@@ -9,15 +9,18 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxcap.nn.branching import largest_under_vmap
+from jaxcap.nn.linear import is_plain
+from jaxcap.nn.platform import on_accelerator
 from jaxcap.tokens import IMPOSSIBLE
 
-Tallies = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
-"""Each measure as a sum and a count, so that devices and steps add up exactly. "loss" is minimised."""
+Metrics = dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
+"""Each metric is a sum and a count, so that devices and steps add up exactly. "loss" is minimised."""
 
 _FULLNESS = (0.4, 0.5, 0.58, 0.64, 0.69, 0.75, 0.84)
 """Shapes are static, so real tokens go into the smallest of these shares of the positions that holds them."""
 _SMALLEST_SAVING = 1 << 18
-"""Logits. A further shape that spares fewer is not worth compiling."""
+"""A further shape that spares fewer logits than this is not worth compiling."""
 
 
 def weighted_cross_entropy(
@@ -26,12 +29,12 @@ def weighted_cross_entropy(
     targets: Int[Array, "*positions"],
     weights: Float[Array, "*positions"],
     smoothing: float = 0,
-    known: Float[Array, "*positions vocabulary"] | None = None,
+    replayed: Float[Array, "*positions vocabulary"] | None = None,
     temperatures: Float[Array, "*positions"] | None = None,
 ) -> tuple[Float[Array, ""], Float[Array, "*positions"]]:
-    """`-sum(weights * log p(targets))`, and its terms. Neither they nor `weights` have a gradient.
+    """Returns `-sum(weights * log p(targets))` and its terms. Neither they nor `weights` have a gradient.
 
-    Positions of no weight cost nothing. `known` holds the logits, if a rollout has found them already.
+    Positions of no weight cost nothing. `replayed` holds the logits, if a rollout has found them already.
     """
     features = features.reshape(targets.size, -1)
     sizes = _capacities(targets.size, jax.eval_shape(logits_of, features).shape[-1])
@@ -43,49 +46,27 @@ def weighted_cross_entropy(
     ]
 
     # Differentiating the switch itself would keep every branch's logits, so each finds its own gradients.
-    def forward(
-        features: Array,
-        params: Any,
-        targets: Array,
-        weights: Array,
-        known: Any,
-        temperatures: Any,
-        smallest: Array,
-    ) -> tuple[tuple[Array, Array], Any]:
-        return lax.switch(smallest, branches, features, params, targets, weights, known, temperatures)
+    def forward(features: Array, params: Any, smallest: Array, constants: tuple) -> tuple[Any, Any]:
+        return lax.switch(smallest, branches, features, params, *constants)
 
     def backward(gradients: Any, cotangents: tuple[Array, Array]) -> tuple:
-        return (
-            *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients),
-            None,
-            None,
-            None,
-            None,
-            None,
-        )
+        return *jax.tree.map(lambda gradient: cotangents[0] * gradient, gradients), None, None
 
     loss = jax.custom_vjp(lambda *arguments: forward(*arguments)[0])
     loss.defvjp(forward, backward)
     weights = lax.stop_gradient(weights.ravel().astype(jnp.float32))
-    known = None if known is None else known.reshape(targets.size, -1)
+    replayed = None if replayed is None or is_plain.get() else replayed.reshape(targets.size, -1)
     temperatures = None if temperatures is None else temperatures.ravel()
-    smallest = _shared((jnp.count_nonzero(weights) > jnp.array(sizes)).sum())
-    total, terms = loss(features, converted[0][1], targets.ravel(), weights, known, temperatures, smallest)
+    smallest = largest_under_vmap((jnp.count_nonzero(weights) > jnp.array(sizes)).sum())
+    total, terms = loss(
+        features, converted[0][1], smallest, (targets.ravel(), weights, replayed, temperatures)
+    )
     return total, lax.stop_gradient(terms.reshape(targets.shape))
-
-
-@jax.custom_batching.custom_vmap
-def _shared(branch: Int[Array, ""]) -> Int[Array, ""]:
-    """Under `vmap`, the largest for all. A switch whose branch differed among them would run every branch."""
-    return branch
-
-
-_shared.def_vmap(lambda size, is_batched, branches: (branches.max(), False))
 
 
 def _capacities(positions: int, words: int) -> list[int]:
     sizes = [positions]
-    for share in reversed(_FULLNESS):
+    for share in reversed(_FULLNESS[1::2] if on_accelerator() else _FULLNESS):  # there compiling costs more
         size = -(-int(share * positions) // 8) * 8
         if size and (sizes[0] - size) * words >= _SMALLEST_SAVING:
             sizes.insert(0, size)
@@ -100,10 +81,10 @@ def _packed_loss(
     params: Any,
     targets: Int[Array, " positions"],
     weights: Float[Array, " positions"],
-    known: Float[Array, "positions vocabulary"] | None,
+    replayed: Float[Array, "positions vocabulary"] | None,
     temperatures: Float[Array, " positions"] | None,
 ) -> tuple[tuple[Float[Array, ""], Float[Array, " positions"]], Any]:
-    """The loss and its terms, and its gradients for `features` and `params`."""
+    """Returns the loss and its terms, and its gradients for `features` and `params`."""
     (rows,) = jnp.nonzero(weights, size=size, fill_value=len(weights))
 
     def packed(array: Array) -> Array:
@@ -111,11 +92,14 @@ def _packed_loss(
 
     logits, pull_back = jax.vjp(lambda features, params: project(packed(features), *params), features, params)
     sharpness = 1 if temperatures is None else 1 / temperatures.at[rows].get(mode="clip")[:, None]
-    logits = sharpness * (logits if known is None else packed(known))
+    logits = sharpness * (logits if replayed is None else packed(replayed))
     targets, weights = packed(targets)[:, None], packed(weights)[:, None]
     normaliser = jax.nn.logsumexp(logits, -1, keepdims=True)
     wanted = (1 - smoothing) * (jnp.arange(logits.shape[-1]) == targets)
-    expected = (1 - smoothing) * jnp.take_along_axis(logits, targets, -1)
+    if on_accelerator():  # as a sum, this joins the pass that finds the maximum
+        expected = (wanted * logits).sum(-1, keepdims=True)
+    else:
+        expected = (1 - smoothing) * jnp.take_along_axis(logits, targets, -1)
     if smoothing:
         possible = logits[:1] > IMPOSSIBLE / 2
         spread = smoothing * possible / possible.sum()

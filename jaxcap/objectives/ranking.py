@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float
 def ranking_losses(
     scores: Float[Array, "images images captions"], real: Bool[Array, "images captions"], margin: float
 ) -> Float[Array, "images captions"]:
-    """For each true pair, the hinges against all other images and all of their captions.
+    """Returns, for each true pair, the summed hinges against all other images and all of their captions.
 
     `scores[i, j, c]` is that of image `i` with caption `c` of image `j`.
     """

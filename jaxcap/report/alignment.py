@@ -1,4 +1,4 @@
-"""A grid that shows what each token looked at: a source's tokens, or the aspects that were fused."""
+"""Draws a grid of what each token looked at: a source's tokens, or the aspects that were fused."""
 
 from collections.abc import Sequence
 
@@ -19,10 +19,9 @@ def draw_alignment(
     attention: Float[np.ndarray, "output source"],
     longest_label: int = LONGEST_LABEL,
 ) -> Image.Image:
-    """The source runs along the top and the output down the side. A darker cell has more attention."""
-    font = ImageFont.truetype(font_for(frozenset("".join([*source, *output]))), FONT_SIZE)
-    top = _labels(source, font, "l", LONGEST_LABEL).rotate(90, expand=True)
-    side = _labels(output, font, "r", longest_label)
+    """Draws the source along the top and the output down the side. A darker cell has more attention."""
+    top = _labels(source, "l", LONGEST_LABEL).rotate(90, expand=True)
+    side = _labels(output, "r", longest_label)
     sheet = Image.new(
         "RGB", (side.width + top.width + 2 * MARGIN, top.height + side.height + 2 * MARGIN), PAPER
     )
@@ -40,30 +39,32 @@ def draw_alignment(
 
 
 def draw_fusion(
-    photograph: Image.Image | None,
+    image: Image.Image | None,
     aspects: Sequence[str],
     words: Sequence[str],
     attention: Float[np.ndarray, "words aspects"],
 ) -> Image.Image:
-    """The photograph, beside a grid with the critique's words along the top and a row for each aspect."""
+    """Draws the image beside a grid with the critique's words along the top and a row for each aspect."""
     grid = draw_alignment(words, aspects, attention.T, longest_label=80)
-    if photograph is None:
+    if image is None:
         return grid
-    photograph = ImageOps.contain(photograph, (PANEL_SIDE, PANEL_SIDE))
-    height = max(grid.height, photograph.height + 2 * MARGIN)
-    sheet = Image.new("RGB", (MARGIN + photograph.width + grid.width, height), PAPER)
-    sheet.paste(photograph, (MARGIN, (height - photograph.height) // 2))
-    sheet.paste(grid, (MARGIN + photograph.width, (height - grid.height) // 2))
+    image = ImageOps.contain(image, (PANEL_SIDE, PANEL_SIDE))
+    height = max(grid.height, image.height + 2 * MARGIN)
+    sheet = Image.new("RGB", (MARGIN + image.width + grid.width, height), PAPER)
+    sheet.paste(image, (MARGIN, (height - image.height) // 2))
+    sheet.paste(grid, (MARGIN + image.width, (height - grid.height) // 2))
     return sheet
 
 
-def _labels(tokens: Sequence[str], font: ImageFont.FreeTypeFont, side: str, longest: int) -> Image.Image:
-    """One token a row, set against the left or the right `side`."""
+def _labels(tokens: Sequence[str], side: str, longest: int) -> Image.Image:
+    """Draws one token a row, set against the left or the right `side`."""
     tokens = [token if len(token) <= longest else f"{token[:longest]}…" for token in tokens]
-    width = int(max(map(font.getlength, tokens), default=0)) + 2 * GAP
+    # Each token has its own font, since few fonts cover two scripts.
+    labels = [(token, ImageFont.truetype(font_for(token), FONT_SIZE)) for token in tokens]
+    width = int(max((font.getlength(token) for token, font in labels), default=0)) + 2 * GAP
     column = Image.new("RGB", (width, CELL * len(tokens)), PAPER)
     pen = ImageDraw.Draw(column)
-    for row, token in enumerate(tokens):
+    for row, (token, font) in enumerate(labels):
         pen.text(
             (GAP if side == "l" else width - GAP, CELL * (row + 0.5)), token, INK, font, anchor=f"{side}m"
         )

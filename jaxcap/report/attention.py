@@ -1,4 +1,4 @@
-"""A sheet that shows where in a photograph each word looked."""
+"""Draws where in an image each word of a caption looked."""
 
 import itertools
 import math
@@ -11,17 +11,20 @@ from PIL import Image, ImageDraw, ImageFont
 from jaxcap.report.fonts import font_for
 
 PANEL_SIDE = 224
-"""The longer side of one word's picture, in pixels."""
+"""The longer side of one word's picture has this many pixels."""
 NARROWEST_CELL = 120
 GAP, MARGIN, LABEL_HEIGHT, FONT_SIZE = 12, 24, 34, 18
 PAPER, INK = (250, 249, 246), (28, 35, 48)
-SHADE, OUTLINE = (14, 18, 32), (255, 196, 61)
+SHADE, OUTLINE = (24, 40, 110), (255, 196, 61)
+_VEIL, _TINT = 0.62, 0.42
+"""These are how much of the blue covers what is ignored, and how much of the amber what is attended to."""
+LEGEND = "Amber is where a word looked most, and blue least. The line marks half of its highest attention."
 
 
 def draw_attention(
     image: Image.Image, words: Sequence[str], attention: Float[np.ndarray, "words rows columns"]
 ) -> Image.Image:
-    """Draws the photograph, then one panel a word, lit where that word's attention is highest.
+    """Draws the image, then one panel a word, amber where that word's attention is highest.
 
     Where weights sum to less than 1, as beside a sentinel, the panel is dimmer and its label gives the sum.
     """
@@ -30,7 +33,7 @@ def draw_attention(
     if len(words) == 0:
         return large
 
-    # The photograph takes the top left two by two cells of a grid, and the words flow round it.
+    # The image takes the top left two by two cells of a grid, and the words flow round it.
     width, height = max(small.width, NARROWEST_CELL) + GAP, small.height + LABEL_HEIGHT + GAP
     columns = _count_columns(len(words), height / width)
     grid = itertools.product(range(len(words) + 2), range(columns))
@@ -39,18 +42,40 @@ def draw_attention(
     sheet = Image.new("RGB", (columns * width - GAP + 2 * MARGIN, rows * height - GAP + 2 * MARGIN), PAPER)
 
     sheet.paste(large, (MARGIN + (2 * width - GAP - large.width) // 2, MARGIN + LABEL_HEIGHT))
-    is_partial = bool((attention.sum((1, 2)) < 0.98).any())
-    font_file = font_for(frozenset("".join(words)))
-    for word, weights, (row, column) in zip(words, attention, cells, strict=True):
+    sheet.paste(_legend(2 * width - GAP), (MARGIN, MARGIN))
+    for (word, panel), (row, column) in zip(draw_panels(image, words, attention), cells, strict=True):
         left, top = MARGIN + column * width, MARGIN + row * height
-        word = f"{word} ({weights.sum():.0%})" if is_partial else word
-        sheet.paste(_label(word, font_file, width - GAP), (left, top))
-        sheet.paste(_spotlight(small, weights), (left + (width - GAP - small.width) // 2, top + LABEL_HEIGHT))
+        sheet.paste(_label(word, width - GAP), (left, top))
+        sheet.paste(panel, (left + (width - GAP - small.width) // 2, top + LABEL_HEIGHT))
     return sheet
 
 
+def draw_panels(
+    image: Image.Image, words: Sequence[str], attention: Float[np.ndarray, "words rows columns"]
+) -> list[tuple[str, Image.Image]]:
+    """Returns each word's label and panel, for a page to lay out as its width allows."""
+    small = _with_longer_side(image.convert("RGB"), PANEL_SIDE)
+    is_partial = bool((attention.sum((1, 2)) < 0.98).any())
+    return [
+        (f"{word} ({weights.sum():.0%})" if is_partial else word, _spotlight(small, weights))
+        for word, weights in zip(words, attention, strict=True)
+    ]
+
+
+def _legend(width: int) -> Image.Image:
+    """Draws the scale from the least attention to the most, over mid grey."""
+    strip, font = Image.new("RGB", (width, LABEL_HEIGHT), PAPER), ImageFont.truetype(font_for("a"), 13)
+    pen, middle = ImageDraw.Draw(strip), LABEL_HEIGHT // 2
+    pen.text((0, middle), "attention: least", INK, font, anchor="lm")
+    pen.text((width, middle), "most", INK, font, anchor="rm")
+    left, right = int(font.getlength("attention: least ")), int(width - font.getlength(" most"))
+    ramp = np.tile(np.linspace(0, 1, right - left), (12, 1))
+    strip.paste(_tinted(Image.new("RGB", ramp.shape[::-1], "grey"), ramp), (left, middle - 6))
+    return strip
+
+
 def _count_columns(words: int, cell_height_by_width: float) -> int:
-    """Enough columns for a sheet about as wide as a screen, and none that stay empty."""
+    """Returns enough columns for a sheet about as wide as a screen, and none that stay empty."""
     screen_shaped = round(math.sqrt((words + 4) * cell_height_by_width * 16 / 9))
     return min(max(screen_shaped, 4), 2 + math.ceil(words / 2))
 
@@ -62,28 +87,33 @@ def _with_longer_side(image: Image.Image, side: int) -> Image.Image:
 
 
 def _spotlight(picture: Image.Image, weights: Float[np.ndarray, "rows columns"]) -> Image.Image:
-    """Shades the picture in proportion to how far each cell's weight lies below the highest."""
+    """Colours the picture by each cell's weight, as a share of the highest."""
     weights = np.nan_to_num(np.asarray(weights, np.float32))
     light = Image.fromarray(weights / max(weights.max(), np.float32(1e-12)))
     smooth = np.asarray(light.resize(picture.size, Image.Resampling.BICUBIC)).clip(0, 1)
-    # The shade never turns opaque, so that the rest of the scene stays recognisable.
-    mask = Image.fromarray((40 + 215 * smooth * min(weights.sum(), 1)).astype(np.uint8))
-    lit = Image.composite(picture, Image.new("RGB", picture.size, SHADE), mask)
-    lit.paste(OUTLINE, mask=_contour(smooth))  # Light alone would not show on a black dog.
+    lit = _tinted(picture, smooth * min(weights.sum(), 1))
+    lit.paste(OUTLINE, mask=_contour(smooth))
     return lit
 
 
+def _tinted(picture: Image.Image, light: Float[np.ndarray, "height width"]) -> Image.Image:
+    """Adds colour, which shows on a dark or grey scan where shading would not. The scene stays visible."""
+    veil, tint = _VEIL * (1 - light[..., None]), _TINT * light[..., None]
+    mixed = np.asarray(picture) * (1 - veil - tint) + veil * SHADE + tint * OUTLINE
+    return Image.fromarray(mixed.round().astype(np.uint8))
+
+
 def _contour(light: Float[np.ndarray, "height width"]) -> Image.Image:
-    """A mask of the thin line along which the light is at half its strength."""
+    """Returns a mask of the thin line along which the light is at half its strength."""
     slope = np.hypot(*np.gradient(np.pad(light, 1, mode="edge")))[1:-1, 1:-1]
     pixels_away = np.abs(light - 0.5) / np.maximum(slope, 1e-6)
     return Image.fromarray((220 * (1.2 - pixels_away).clip(0, 1) * (slope > 1e-4)).astype(np.uint8))
 
 
-def _label(word: str, font_file: str, width: int) -> Image.Image:
-    """The word on a strip of paper, in smaller type if it is long."""
+def _label(word: str, width: int) -> Image.Image:
+    """Draws the word on a strip of paper, in smaller type if it is long."""
     word = " ".join(word.split())
-    font = ImageFont.truetype(font_file, FONT_SIZE)
+    font = ImageFont.truetype(font_for(word), FONT_SIZE)
     if font.getlength(word) > width:
         font = font.font_variant(size=max(9, int(FONT_SIZE * width / font.getlength(word))))
     strip = Image.new("RGB", (width, LABEL_HEIGHT), PAPER)

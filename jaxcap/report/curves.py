@@ -7,49 +7,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from jaxcap.metrics.parts import label
+
 Row = Mapping[str, Any]
 
-LABELS = {
-    "bleu1": "BLEU-1",
-    "bleu2": "BLEU-2",
-    "bleu3": "BLEU-3",
-    "bleu4": "BLEU-4",
-    "bleu": "BLEU",
-    "bleu_lowercase": "BLEU, lower-cased",
-    "meteor": "METEOR",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-    "chrf": "chrF",
-    "dangling": "Dangling endings (%)",
-    **{f"recall{top}": f"R@{top}" for top in (1, 5, 10)},
-    "macro_f1": "Macro F1",
-    "spice": "SPICE",
-    "true": "True (%)",
-    "true_shuffled": "True of shuffled images (%)",
-    "round_trip": "Round-trip BLEU",
-    "precision1": "P@1",
-    "different_precision1": "P@1, spelt differently",
-    "scst": "SCST",
-    "mixer": "MIXER",
-    "cross_entropy": "Cross-entropy",
-}
 SHARED_CHARTS = {
     "Reward": {"reward_sampled": "sampled", "reward_greedy": "greedy"},
-    "Validation BLEU": {f"val/bleu{order}": f"BLEU-{order}" for order in (4, 3, 2, 1)},
+    "Validation BLEU-1 to 4": {f"val/bleu{order}": f"BLEU-{order}" for order in (4, 3, 2, 1)},
     "Accuracy": {"accuracy": "training", "val/accuracy": "validation"},
     "Length": {"length": "training", "val/length": "validation"},
-    LABELS["dangling"]: {"dangling": "training", "val/dangling": "validation"},
+    label("dangling"): {"dangling": "training", "val/dangling": "validation"},
 }
-"""Keys that are read against each other, by the title of their chart. Any other key has its own."""
-COLOURS = ("#2a62c9", "#e07b28", "#2b9574", "#9a5bb8")
-GREY, RULE = "#667085", "#e6e8ec"
+"""These are keys that are read against each other, by the title of their chart. Any other key has its own."""
+COLOURS = ("#3f7be0", "#e07b28", "#2b9574", "#a868c8")
+GREY, RULE = "#7b8496", "#7b849633"
+"""The charts are transparent, and these read on both a light and a dark page."""
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     lines: Mapping[str, Sequence[tuple[int, float]]]
-    """Each line's name and its (step, value) points."""
+    """This holds each line's name and its (step, value) points."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +36,6 @@ class Bars:
     title: str
     axis: str
     heights: Mapping[str, float]
-
-
-def label(key: str) -> str:
-    """The name that a reader knows a key or a stage by."""
-    *prefixes, name = key.split("/")
-    words = name.replace("_", " ")
-    known = LABELS.get(name, words if prefixes else words[:1].upper() + words[1:])
-    return " ".join(
-        [*("Validation" if prefix == "val" else prefix.replace("_", " ") for prefix in prefixes), known]
-    )
 
 
 def plan_charts(log: Sequence[Row]) -> list[Chart]:
@@ -87,7 +56,7 @@ def plan_charts(log: Sequence[Row]) -> list[Chart]:
 
 
 def stage_changes(log: Sequence[Row]) -> list[tuple[int, str]]:
-    """The step at which each later stage took over, and its name."""
+    """Returns the step at which each later stage took over, and its name."""
     pairs = itertools.pairwise(log)
     return [(before["step"], after["stage"]) for before, after in pairs if before["stage"] != after["stage"]]
 
@@ -105,7 +74,7 @@ def _is_finite(value: object) -> bool:
 
 
 def draw_chart(chart: Chart, changes: Sequence[tuple[int, str]]) -> bytes:
-    """The chart as SVG, without its title, with a dashed line at each change of stage that it spans."""
+    """Returns the chart as SVG, without its title, with a dashed line at each change of stage."""
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     axes = _new_axes(bottom=0.17)
@@ -158,5 +127,5 @@ def _as_svg(axes: Any, across: str) -> bytes:
     axes.grid(axis="y", color=RULE)
     axes.spines[:].set_visible(False)
     svg = io.BytesIO()
-    axes.figure.savefig(svg, format="svg", metadata={"Date": None})
+    axes.figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None})
     return svg.getvalue()

@@ -10,15 +10,27 @@ from typing import Any, TypeVar
 import jinja2
 from PIL import Image
 
-from jaxcap.metrics.parts import score_table
+from jaxcap.metrics.parts import label, score_table
 from jaxcap.report import curves
-from jaxcap.report.shading import Sentence, shaded
+from jaxcap.report.shading import Sentence, deciding, shaded
 from jaxcap.settings import dotted
 
 Item = TypeVar("Item")
 _EXAMPLES = 8
 LONGEST_SIDE = 1600
-"""Pictures are shrunk to this many pixels, which keeps the words of an attention sheet legible."""
+"""Pictures are shrunk to this many pixels, which keeps the words of an alignment legible."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """This is a picture as a page shows it. Its words stay text, so that they can be read at any width."""
+
+    picture: Image.Image | None
+    panels: Sequence[tuple[str, Image.Image]] = ()
+    """Each word has the image under its attention."""
+    legend: str = ""
+    scrolls: bool = False
+    """A picture with words in it keeps its size on a narrow screen."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +38,9 @@ class Example:
     name: str
     output: str
     references: Sequence[str]
-    picture: Image.Image | None
+    drawing: Drawing | None
     sentences: Sequence[Sentence] = ()
+    heading: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,12 +48,12 @@ class Table:
     title: str
     note: str
     rows: Sequence[Sequence[str]]
-    """Each starts with its heading."""
+    """Each row starts with its heading."""
 
 
 @dataclass
-class Exhibit:
-    """What a task adds to the report."""
+class ReportContent:
+    """A task adds this to the report."""
 
     examples: list[Example] = field(default_factory=list)
     bars: list[curves.Bars] = field(default_factory=list)
@@ -48,7 +61,7 @@ class Exhibit:
 
 
 def spread(items: Sequence[Item]) -> list[Item]:
-    """The few that a report shows, from first to last."""
+    """Returns the few items that a report shows, from first to last."""
     places = {share * (len(items) - 1) // (_EXAMPLES - 1) for share in range(_EXAMPLES)}
     return [items[place] for place in sorted(places)]
 
@@ -63,8 +76,9 @@ def render_report(
     examples: Sequence[Example],
     bars: Sequence[curves.Bars] = (),
     tables: Sequence[Table] = (),
+    summary: Mapping[str, str] | None = None,
 ) -> str:
-    """The page. `results` holds each split's scores, and `log` the rows of `metrics.jsonl`."""
+    """Returns the page. `results` holds each split's scores, and `log` the rows of `metrics.jsonl`."""
     changes = curves.stage_changes(log)
     charts = {
         chart.title: _data_address("image/svg+xml", curves.draw_chart(chart, changes))
@@ -74,9 +88,10 @@ def render_report(
         "report.html",
         title=title,
         notes=notes,
+        summary=summary or {},
         settings=dotted(settings).items(),
         scores=score_table(results),
-        bars={each.title: _data_address("image/svg+xml", curves.draw_bars(each)) for each in bars},
+        bars={chart.title: _data_address("image/svg+xml", curves.draw_bars(chart)) for chart in bars},
         tables=tables,
         charts=charts,
         examples=examples,
@@ -84,10 +99,28 @@ def render_report(
 
 
 def render_prediction(
-    output: str, picture: Image.Image | None, sentences: Sequence[Sentence] = (), notes: Sequence[str] = ()
+    output: str,
+    drawing: Drawing | None,
+    sentences: Sequence[Sentence] = (),
+    notes: Sequence[str] = (),
+    probabilities: Mapping[str, float] | None = None,
+    ranking: Sequence[tuple[str | None, float | None]] = (),
 ) -> str:
-    """A fragment for a notebook's `_repr_html_`."""
-    return _render("prediction.html", output=output, picture=picture, sentences=sentences, notes=notes)
+    """Returns a fragment for a notebook or the demo, with the result first. It takes its page's colours."""
+    chances = sorted((probabilities or {}).items(), key=lambda item: -item[1])
+    return _render(
+        "prediction.html",
+        output=output,
+        drawing=drawing,
+        sentences=sentences,
+        notes=notes,
+        chances=chances,
+        ranking=ranking,
+    )
+
+
+def render_warnings(messages: Sequence[str]) -> str:
+    return _render("warnings.html", warnings=messages)
 
 
 def _render(template: str, **values: object) -> str:
@@ -104,7 +137,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(label=curves.label, embedded=_embedded, shaded=shaded)
+    environment.filters.update(label=label, embedded=_embedded, shaded=shaded, deciding=deciding)
     return environment.get_template(name)
 
 

@@ -1,4 +1,4 @@
-"""A document's sentences and words, shaded by attention."""
+"""Shades a document's sentences and words by their attention."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,15 +7,16 @@ import numpy as np
 from jaxtyping import Float
 
 _MOST_SHOWN = 200
+_LONG, _DECIDING = 6, 3
 
 
 class Sentence(NamedTuple):
     words: tuple[str, ...]
-    """As written, each with the space that follows it."""
+    """Each word is as written, with the space that follows it."""
     weight: float
-    """Its share of the document's attention."""
+    """This is the sentence's share of the document's attention."""
     word_weights: Float[np.ndarray, " words"]
-    """Each word's share of the sentence's attention."""
+    """These are the words' shares of the sentence's attention."""
 
     @property
     def text(self) -> str:
@@ -24,10 +25,16 @@ class Sentence(NamedTuple):
 
 class Line(NamedTuple):
     skipped: int
-    """How many sentences before this one are not shown."""
+    """This many sentences before this one are not shown."""
     weight: float
     shade: float
     words: list[tuple[str, float]]
+
+
+def deciding(sentences: Sequence[Sentence]) -> list[Line]:
+    """Returns the heaviest sentences of a document that is too long to take in at a glance, and else none."""
+    lines = sorted(shaded(sentences), key=lambda line: -line.weight) if len(sentences) > _LONG else []
+    return [line._replace(skipped=0) for line in lines[:_DECIDING]]
 
 
 def shaded(sentences: Sequence[Sentence]) -> Iterator[Line]:
@@ -44,6 +51,8 @@ def shaded(sentences: Sequence[Sentence]) -> Iterator[Line]:
     ]
     darkest = max(max(mark.max() for mark in marks), 0.1)
     for before, number, mark in zip([-1, *numbers], numbers, marks, strict=False):
-        own = sentences[number]
-        words = list(zip(own.words, (mark / darkest).tolist(), strict=True))
-        yield Line(number - before - 1, own.weight, own.weight / sentences[heaviest[0]].weight, words)
+        sentence = sentences[number]
+        words = list(zip(sentence.words, (mark / darkest).tolist(), strict=True))
+        yield Line(
+            number - before - 1, sentence.weight, sentence.weight / sentences[heaviest[0]].weight, words
+        )

@@ -1,1 +1,1 @@
-"""What each kind of problem needs: its batches, loss, evaluation and predictions."""
+"""The `Task` protocol, and one package for each task, in which `task.py` is the place to start."""

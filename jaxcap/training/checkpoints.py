@@ -1,11 +1,12 @@
 """Orbax checkpoints of plain arrays, which therefore fit any number of devices."""
 
 import contextlib
-import io
 import logging
 import os
 import re
+import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,17 @@ import jax
 import numpy as np
 
 from jaxcap.errors import JaxcapError
-from jaxcap.files import remove, written_whole
+from jaxcap.files import remove, writing
 
 
 def save(folder: Path, tree: dict[str, Any]) -> None:
-    remove(folder)
-    with (
-        written_whole(folder) as scratch,
-        _checkpointer() as checkpointer,
-        contextlib.redirect_stderr(io.StringIO()),
-    ):
+    """Writes a checkpoint, which Orbax gives its name only once it is whole."""
+    with writing(folder), _late_writes_ignored(), _checkpointer() as checkpointer:
         try:
-            checkpointer.save(scratch.absolute(), jax.tree.map(np.asarray, tree))
+            checkpointer.save(folder.absolute(), jax.tree.map(np.asarray, tree), force=True)
         except ValueError as error:  # how TensorStore reports the system's errors
-            time.sleep(1)  # each write that is still under way prints a traceback as it fails
-            for leftover in scratch.parent.glob(f"{scratch.name}*"):  # Orbax has a scratch name of its own
+            time.sleep(1)  # for the writes that are still under way
+            for leftover in folder.parent.glob(f"{folder.name}.orbax*"):
                 remove(leftover)
             code = re.search(r"os_error_code='(\d+)", str(error))
             cause = os.strerror(int(code[1])) if code else _first_line(error)
@@ -38,20 +35,37 @@ def restore(folder: Path) -> dict[str, Any]:
     try:
         with _checkpointer() as checkpointer:
             return checkpointer.restore(folder.absolute())
-    except (OSError, ValueError, KeyError) as error:
+    except Exception as error:  # Orbax and TensorStore raise many kinds, depending on which file is damaged
         raise JaxcapError(f"The checkpoint {folder} is missing or damaged: {_first_line(error)}") from error
 
 
-def _checkpointer() -> Any:
+@contextlib.contextmanager
+def _late_writes_ignored() -> Iterator[None]:
+    """Hides the traceback that each write prints if it ends after another's failure closed the event loop."""
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda late: None if "Event loop is closed" in str(late.exc_value) else usual(late)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp
 
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # it logs what it then raises
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # it logs what it then raises
     # One process does all the reading and writing, so Orbax must not wait for the others.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    try:
+        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
+            yield checkpointer
+    finally:
+        logger.setLevel(level)
 
 
 def _first_line(error: Exception) -> str:

@@ -23,8 +23,15 @@ def connect() -> None:
     if not description or jax.distributed.is_initialized():
         return
     match = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", description)
+    # That service would swallow a SIGTERM that came outside the training loop.
+    jax.config.update("jax_enable_preemption_service", False)
     if description == "auto":
-        jax.distributed.initialize()
+        try:
+            jax.distributed.initialize(local_device_ids=_gpus_of_lone_slurm_task())
+        except ValueError as error:
+            raise JaxcapError(
+                f"{VARIABLE}=auto found no cluster: {error}\nGive HOST:PORT,PROCESS_COUNT,PROCESS_INDEX."
+            ) from error
     elif match and int(match[3]) < int(match[2]):
         address, count, index = match[1], int(match[2]), int(match[3])
         jax.distributed.initialize(
@@ -36,11 +43,19 @@ def connect() -> None:
         logging.getLogger("jaxcap").setLevel(logging.ERROR)
 
 
+def _gpus_of_lone_slurm_task() -> list[int] | None:
+    """Returns all of the host's GPUs if SLURM runs one task on each host. JAX would take only the first."""
+    tasks, nodes, gpus = (
+        os.environ.get(f"SLURM_{name}") for name in ("NTASKS", "STEP_NUM_NODES", "GPUS_ON_NODE")
+    )
+    return list(range(int(gpus))) if gpus and tasks == nodes else None
+
+
 def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def decide(work: Callable[[], Result]) -> Result:
+def on_first_host(work: Callable[[], Result]) -> Result:
     """Does the work on the first host, and gives every host its result or its JaxcapError.
 
     The result holds only dictionaries, lists, arrays, numbers, text and bytes.
@@ -66,7 +81,7 @@ def decide(work: Callable[[], Result]) -> Result:
 
 
 def largest(value: int) -> int:
-    """The largest of the hosts' values. Each host waits here for the others."""
+    """Returns the largest of the hosts' values. Each host waits here for the others."""
     return (
         value if jax.process_count() == 1 else int(multihost_utils.process_allgather(np.int32(value)).max())
     )

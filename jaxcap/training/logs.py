@@ -1,5 +1,6 @@
 """`metrics.jsonl`, and the TensorBoard events that mirror it."""
 
+import contextlib
 import json
 import os
 import time
@@ -7,39 +8,40 @@ from pathlib import Path
 from typing import Any
 
 from jaxcap.files import remove, writing
-
-FILE = "metrics.jsonl"
-EVENTS = "tensorboard"
+from jaxcap.run_files import EVENTS, LOG
 
 
 def read_log(folder: Path) -> list[dict[str, Any]]:
-    path = folder / FILE
-    # A run in progress may be half-way through its last line.
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+    """Returns the whole rows. A run in progress, or a damaged file, may have part of one."""
+    rows = []
+    for line in (folder / LOG).read_bytes().split(b"\n")[:-1] if (folder / LOG).exists() else []:
+        with contextlib.suppress(ValueError):
+            rows.append(json.loads(line))
+    return rows
 
 
 class Log:
-    """Writes as it is told and on no thread, so that a full disk is reported and a kill loses no row."""
+    """This avoids `SummaryWriter`, whose thread would hide a full disk and then block for ever."""
 
     def __init__(self, folder: Path, size: int) -> None:
         """Cuts the log back to `size` bytes: what came after the checkpoint is about to happen again."""
         from tensorboardX.record_writer import RecordWriter
 
-        self.path = folder / FILE
+        self.path = folder / LOG
         with writing(self.path):
             self.path.touch()
-            os.truncate(self.path, min(size, self.path.stat().st_size))
+            os.truncate(self.path, self.path.read_bytes()[:size].rfind(b"\n") + 1)
             remove(folder / EVENTS)
             (folder / EVENTS).mkdir()
             self._events = RecordWriter(
-                str((folder / EVENTS / f"events.out.tfevents.{int(time.time())}").absolute())
+                str(folder.absolute() / EVENTS / f"events.out.tfevents.{int(time.time())}")
             )
             self._write_event(file_version="brain.Event:2")
             for row in read_log(folder):
                 self._mirror(row)
 
     def append(self, row: dict[str, Any]) -> int:
-        """Gives the log's new size."""
+        """Writes a row, and returns the log's new size."""
         with writing(self.path), self.path.open("ab") as file:
             file.write(json.dumps(row).encode() + b"\n")
             self._mirror(row)

@@ -6,7 +6,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,93 +13,110 @@ import numpy as np
 
 from jaxcap import console
 from jaxcap.errors import JaxcapError
-from jaxcap.training import checkpoints, hosts, memory, progress
-from jaxcap.training.devices import Devices
+from jaxcap.objectives.likelihood import Metrics
+from jaxcap.run_files import PROFILE
+from jaxcap.training import hosts, memory, runtime
+from jaxcap.training.background import BackgroundWriter, Storage
 from jaxcap.training.interruptions import Interruptions, stop_for
-from jaxcap.training.learner import Tallies, Tree, weights_of
 from jaxcap.training.logs import Log
-from jaxcap.training.progress import CHECKPOINTS, StageProgress
-from jaxcap.training.stage import Stage
+from jaxcap.training.optimizer import Tree, from_fields, to_fields
+from jaxcap.training.progress import StageProgress
+from jaxcap.training.stage import Stage, scored_params
 
 log = logging.getLogger(__name__)
 
 _STEPS_AHEAD = 2
-"""How far the host runs ahead of the devices: enough to keep them busy, without piling up batches."""
+"""This is how far the host runs ahead of the devices: enough to keep them busy, without piling up batches."""
+CHECKPOINT_SECONDS = 120
 _PROFILED_STEPS = 5
-_PRINTED = (
-    *("loss", "reward_sampled", "reward_greedy", "length", "dangling"),
-    *("examples_per_second", "val/bleu4", "val/cider", "val/recall", "val/round_trip", "val/bleu"),
-    *("val/accuracy", "val/spearman", "val/true"),
-)
+_DIVERGED = 20
+"""A loss so many times its first value, or 1, has diverged. Each loss starts near that of guessing."""
+_CLIMB = 0.005
+"""A score still climbs if it beats its best by this share."""
+_UNPRINTED = ("step", "stage", "epoch", "gradient_norm", "learning_rate")
 
 
 class Loop:
     def __init__(
-        self, folder: Path, devices: Devices, *, on_commit: Callable[[], None], profile: bool = False
+        self,
+        storage: Storage,
+        progress: list[StageProgress],
+        validate: Callable[[Stage, Tree], dict[str, float]] | None = None,
+        callback: Callable[[dict[str, Any]], object] | None = None,
     ) -> None:
-        self.folder, self.devices, self.on_commit, self.profile = folder, devices, on_commit, profile
-        self.records = [
-            StageProgress(**stage) for stage in hosts.decide(lambda: progress.read_progress(folder))
-        ]
+        self.storage, self.progress, self.validate, self.callback = storage, progress, validate, callback
+        self.writer = BackgroundWriter(storage)
         self.seconds: dict[str, float] = collections.defaultdict(float)
 
     def why_ended(self, index: int, stage: Stage) -> str | None:
-        """Why the stage has no step left to take, if it has none."""
-        if index >= len(self.records):
+        """Returns why the stage has no step left to take, or None if it has."""
+        if index >= len(self.progress):
             return None
-        record = self.records[index]
-        if record.step >= stage.length:
-            return f"{stage.name} has done {record.step:,} steps of {stage.length:,}"
-        # More patience is for the stage under way. Reopening an earlier one would discard all that followed.
-        if 0 < stage.settings.patience <= record.stale or (
-            record.stopped_early and self.records[index + 1 :]
+        record = self.progress[index]
+        # Only the stage under way may run over. Reopening an earlier one would discard all that followed.
+        may_run_over = record.is_climbing and record.step < stage.longest and not self.progress[index + 1 :]
+        if record.step >= stage.length and not may_run_over:
+            if stage.longest > record.step > stage.length:
+                return f"{stage.name} went on for {record.step:,} steps, until validation stopped climbing"
+            limit = stage.longest if record.step == stage.longest else stage.length
+            return f"{stage.name} has done {record.step:,} steps of {limit:,}"
+        # More patience, too, is only for that stage.
+        if 0 < stage.config.train.patience <= record.stale or (
+            record.stopped_early and self.progress[index + 1 :]
         ):
             return f"{stage.name} stopped after {record.stale} validations with no gain (--train.patience)"
         return None
 
-    def is_closed(self, index: int, stage: Stage) -> bool:
-        return bool(self.why_ended(index, stage) and self.records[index].result)
+    def first_open(self, stages: Sequence[Stage]) -> int:
+        """Returns the index of the first stage that has work left, or the number of stages."""
+        is_closed = (
+            self.why_ended(index, stage) and self.progress[index].result for index, stage in enumerate(stages)
+        )
+        return next((index for index, closed in enumerate(is_closed) if not closed), len(stages))
 
-    def run(self, stages: Sequence[Stage], weights: Tree) -> Tree:
-        """Trains whatever is left of each stage, and gives the last one's best weights."""
-        for index, stage in enumerate(stages):
-            if not self.is_closed(index, stage):
-                self._open(index, stage)
-                half = max(stage.batch_size // 2 // self.devices.count, 1) * self.devices.count
-                with memory.exhaustion_explained(f"Try --train.batch_size={half}."):
-                    _StageRun(self, stage, weights).run()
-            weights = self.restore(self.records[index].result)
-        return weights
+    def run(self, stages: Sequence[Stage], initial_params: Callable[[], Tree]) -> Tree:
+        """Trains whatever is left of each stage, and returns the last one's best parameters."""
+        for index in range(self.first_open(stages), len(stages)):
+            stage, count = stages[index], stages[index].batches.devices.count
+            with memory.exhaustion_explained(
+                f"Try --train.batch_size={max(stage.batches.size // 2 // count, 1) * count}."
+            ):
+                _StageRun(self, stage, index, initial_params).run()
+        return self.restore(self.progress[-1].result)
 
-    def _open(self, index: int, stage: Stage) -> None:
-        if dropped := [record.name for record in self.records[index + 1 :]]:
-            log.warning(
-                f"The {stage.name} stage is now longer, so {', '.join(dropped)} will start again after it."
-            )
-        del self.records[index + 1 :]
-        if index == len(self.records):
-            self.records.append(
-                StageProgress(stage.name, log_size=self.records[-1].closed_log_size if index else 0)
-            )
-        else:
-            self.records[index].result = None
-            log.info(f"Resuming {stage.name} from step {self.records[index].step:,}")
+    def summary(self, stages: Sequence[Stage]) -> dict[str, str]:
+        """Returns, for the report, which weights were kept, why training ended, and how long it took."""
+        last, index = self.progress[-1], len(self.progress) - 1
+        step, seconds = (
+            int(str(last.result).rpartition("-")[2]),
+            sum(stage.seconds for stage in self.progress),
+        )
+        epoch = step / stages[index].batches.steps_per_epoch
+        choice = (
+            f"the best by validation {stages[index].config.train.metric}" if self.validate else "the last"
+        )
+        return {
+            "Weights scored": f"Step {step:,} of {last.name} (epoch {epoch:.3g}), {choice}",
+            "Why training ended": str(self.why_ended(index, stages[index])),
+            "Training time": f"{seconds / 60:.1f} minutes" if seconds > 90 else f"{seconds:.0f} seconds",
+        }
 
     def restore(self, name: str | None) -> Tree:
-        return hosts.decide(lambda: checkpoints.restore(self.folder / CHECKPOINTS / str(name)))
+        return hosts.on_first_host(lambda: self.storage.restore(str(name)))
 
     def save(self, name: str, tree: Tree) -> str:
         with self.timed("checkpoints"):
-            hosts.decide(lambda: checkpoints.save(self.folder / CHECKPOINTS / name, tree))
+            hosts.on_first_host(lambda: self.writer.stage(name, tree))
         return name
 
     def commit(self) -> None:
-        def write() -> None:
-            progress.commit(self.folder, self.records)
-            self.on_commit()
-
         with self.timed("checkpoints"):
-            hosts.decide(write)
+            hosts.on_first_host(lambda: self.writer.commit(self.progress))
+
+    def wait(self) -> None:
+        """Waits until the last commit is on the disk, and in the bucket if there is one."""
+        with self.timed("checkpoints"):
+            hosts.on_first_host(self.writer.wait)
 
     @contextlib.contextmanager
     def timed(self, cause: str) -> Iterator[None]:
@@ -110,77 +126,98 @@ class Loop:
 
 
 class _StageRun:
-    """The loop's last stage, from its checkpoint to its end."""
+    """This takes one stage from its checkpoint to its end."""
 
-    def __init__(self, loop: Loop, stage: Stage, weights: Tree) -> None:
-        self.loop, self.stage, self.record = loop, stage, loop.records[-1]
-        self.earlier_steps = sum(record.step for record in loop.records[:-1])
-        latest = self.record.latest
-        self.state = loop.devices.replicate(loop.restore(latest) if latest else stage.first_state(weights))
-        self.validate_every = stage.settings.validate_every or stage.steps_per_epoch
-        self.pending: list[Tallies] = []
-        self.last_row = (self.record.step, loop.seconds["steps"])
+    def __init__(self, loop: Loop, stage: Stage, index: int, initial_params: Callable[[], Tree]) -> None:
+        earlier, self.drops_later_stages = loop.progress[:index], index + 1 < len(loop.progress)
+        new = StageProgress(stage.name, log_size=earlier[-1].closed_log_size if earlier else 0)
+        record = [*loop.progress, new][index]
+        if record.latest:
+            log.info(f"Resuming {stage.name} from step {record.step:,}")
+            state = loop.restore(record.latest)
+            template = jax.eval_shape(stage.optimizer(stage.arguments[1]).init, state["params"])
+            state["optimizer"] = from_fields(state["optimizer"], template)
+        else:
+            state = stage.initial_state(loop.restore(earlier[-1].result) if earlier else initial_params())
+        record.result, loop.progress = None, [*earlier, record]
+        self.loop, self.stage, self.record, self.settings = loop, stage, record, stage.config.train
+        self.state = stage.batches.devices.replicate(state)
+        self.earlier_steps = sum(record.step for record in earlier)
+        self.validate_every = self.settings.validate_every or stage.batches.steps_per_epoch
+        self.pending: list[Metrics] = []
+        self.saved_at = time.monotonic()
+        self.last_row = (record.step, loop.seconds["steps"])
 
     def run(self) -> None:
         loop, record = self.loop, self.record
         with loop.timed("compiling"):
-            memory.check_batch_fits(self.stage, self.state, loop.devices)
-        if record.latest or self.earlier_steps:
+            memory.check_batch_fits(self.stage, self.state, self.stage.batches.devices)
+            self.stage.compile_ahead(self.state, record.step)
+            runtime.release_freed_memory()
+        if self.drops_later_stages:
             loop.commit()  # what was dropped must leave the record before it leaves the log
+            loop.wait()
 
         def open_log() -> None:
-            self.log = Log(loop.folder, record.log_size)
+            self.log = Log(loop.storage.path, record.log_size)
 
-        hosts.decide(open_log)
+        hosts.on_first_host(open_log)
         try:
             with Interruptions() as interruptions:
-                if self.stage.guards_start and self.stage.validate and record.best is None:
+                if self.stage.validates_start and loop.validate and record.best is None:
                     record.log_size = self._write_row(self._validate())
                     loop.commit()
                 self._take_steps(interruptions)
                 self._close()
+                loop.wait()
             if number := hosts.largest(interruptions.signal):
                 raise stop_for(number)
         finally:
             if hosts.is_first():
-                self.log.close()
+                with contextlib.closing(self.log):
+                    loop.writer.wait()
 
     def _take_steps(self, interruptions: Interruptions) -> None:
-        loop, stage, record, settings = self.loop, self.stage, self.record, self.stage.settings
-        first = record.step
+        loop, stage, record, first = self.loop, self.stage, self.record, self.record.step
         with (
-            contextlib.closing(stage.batches(first, stage.length)) as batches,
+            contextlib.closing(stage.batches.between(first, stage.longest)) as batches,
             console.progress(stage.name, stage.length, first) as advance,
             contextlib.ExitStack() as trace,
         ):
-            while not loop.why_ended(len(loop.records) - 1, stage):
+            while not loop.why_ended(len(loop.progress) - 1, stage):
                 # The trace leaves out the first steps, which compile, unless there are no others.
                 traced = record.step - max(first, min(first + 20, stage.length - _PROFILED_STEPS))
-                if loop.profile and traced == 0 and hosts.is_first():
+                if stage.config.profile and traced == 0 and hosts.is_first():
                     trace.enter_context(
-                        jax.profiler.trace(loop.folder / "profile", create_perfetto_trace=True)
+                        jax.profiler.trace(loop.storage.path / PROFILE, create_perfetto_trace=True)
                     )
                 validates = (record.step + 1) % self.validate_every == 0
-                logs = validates or (record.step + 1) % settings.log_every == 0
+                logs = validates or (record.step + 1) % self.settings.log_every == 0
                 with loop.timed("steps"):
-                    self.state, tallies = stage.update(self.state, stage.shared, next(batches))
+                    self.state, metrics = stage.update(self.state, stage.arguments, next(batches))
                     record.step += 1
-                    self.pending.append(tallies)
+                    self.pending.append(metrics)
                     jax.block_until_ready(self.pending[-1 - _STEPS_AHEAD : -_STEPS_AHEAD])
-                if logs:
-                    self._fold()
                 advance(1)
-                if loop.profile and traced == _PROFILED_STEPS - 1:
-                    self._fold()
+                if stage.config.profile and traced == _PROFILED_STEPS - 1:
+                    self._accumulate()
                     trace.close()
                 if logs:
+                    self._accumulate()
                     record.log_size = self._write_row(self._validate() if validates else {})
                     record.window = {}
                 # Hosts must agree on where to stop, and asking them at every step would stall the devices.
-                number = hosts.largest(interruptions.signal) if logs or loop.devices.hosts == 1 else 0
-                if validates or number or record.step % settings.checkpoint_every == 0:
+                may_ask = logs or jax.process_count() == 1
+                number = hosts.largest(interruptions.signal) if may_ask else 0
+                if every := self.settings.checkpoint_every:
+                    is_due = record.step % every == 0
+                else:
+                    elapsed = int(time.monotonic() - self.saved_at)
+                    is_due = may_ask and hosts.largest(elapsed) >= CHECKPOINT_SECONDS
+                if validates or number or is_due:
                     self._checkpoint()
                 if number:
+                    loop.wait()
                     log.info(f"Stopped and saved at step {record.step:,}. The same command resumes the run.")
                     raise stop_for(number)
 
@@ -194,77 +231,97 @@ class _StageRun:
             record.closed_log_size = self._write_row(scores)
             if scores and self._is_best(scores):
                 record.result = None
-        record.result = record.result or loop.save(self._name("best"), weights_of(self.state))
+        record.result = record.result or loop.save(self._name("best"), scored_params(self.state))
         loop.commit()
-        log.info(f"{loop.why_ended(len(loop.records) - 1, self.stage)}; its result is {record.result}")
+        log.info(f"{loop.why_ended(len(loop.progress) - 1, self.stage)}; its result is {record.result}")
 
-    def _fold(self) -> None:
-        """Adds the pending steps' measures to the window, one by one, so that a resume changes no sum."""
+    def _accumulate(self) -> None:
+        """Adds the pending steps' metrics to the window, one by one, so that a resume changes no sum."""
         with self.loop.timed("steps"):  # they may still be running
             pending, self.pending = jax.device_get(self.pending), []
-        for step, tallies in enumerate(pending, self.record.step - len(pending) + 1):
-            if not all(math.isfinite(total) for total, _ in tallies.values()):
-                raise self._diverged(step)
-            for name, (total, count) in tallies.items():
+        for step, metrics in enumerate(pending, self.record.step - len(pending) + 1):
+            self._check_metrics(step, metrics)
+            for name, (total, count) in metrics.items():
                 before = self.record.window.get(name, [0.0, 0.0])
                 self.record.window[name] = [before[0] + float(total), before[1] + float(count)]
 
-    def _diverged(self, step: int) -> JaxcapError:
+    def _check_metrics(self, step: int, metrics: Metrics) -> None:
+        broken = [name for name, (total, _) in metrics.items() if not math.isfinite(total)]
+        if any(name.startswith("reward") for name in broken):
+            cure = "Make it finite for every sentence, the empty one included"
+            raise self._failure(step, f"--objective.reward={self.stage.reward} gave NaN or inf", cure)
+        if broken and step == 1:
+            cure = "No update had been made, so look for the cause in the model's code or the data"
+            raise self._failure(step, "the loss or gradient is NaN or inf", cure)
+        if broken:
+            raise self._failure(step, "it diverged, and the loss or gradient is NaN or inf")
+        loss = float(metrics["loss"][0]) / max(float(metrics["loss"][1]), 1)
+        first = self.record.first_loss = loss if self.record.first_loss is None else self.record.first_loss
+        if not self.stage.reward and loss > _DIVERGED * max(abs(first), 1):
+            raise self._failure(step, f"it diverged, and the loss rose from {first:.3g} to {loss:.3g}")
+
+    def _failure(
+        self, step: int, cause: str, cure: str = "Lower --train.learning_rate, in a new --workdir"
+    ) -> JaxcapError:
         kept = f"The checkpoint {self.record.latest} is kept. " if self.record.latest else ""
-        return JaxcapError(
-            f"Training diverged at step {self.earlier_steps + step}: the loss or gradient is NaN or inf.\n"
-            f"{kept}Lower --train.learning_rate, in a new --workdir."
-        )
+        return JaxcapError(f"Training failed at step {self.earlier_steps + step}: {cause}.\n{kept}{cure}.")
 
     def _checkpoint(self) -> None:
-        self._fold()
+        self._accumulate()
+        now = time.monotonic()
+        self.record.seconds, self.saved_at = self.record.seconds + now - self.saved_at, now
         if self.record.latest != self._name("latest"):
-            self._check_weights()
-            self.record.latest = self.loop.save(self._name("latest"), self.state)
+            self._check_params()
+            state = self.state | {"optimizer": to_fields(self.state["optimizer"])}
+            self.record.latest = self.loop.save(self._name("latest"), state)
             self.loop.commit()
 
-    def _check_weights(self) -> None:
+    def _check_params(self) -> None:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(self.state["params"]))):
-            raise self._diverged(self.record.step)
+            raise self._failure(self.record.step, "it diverged, and the weights are NaN or inf")
 
     def _scores(self) -> dict[str, float]:
         with self.loop.timed("validation"):
-            return self.stage.validate(weights_of(self.state)) if self.stage.validate else {}
+            return self.loop.validate(self.stage, scored_params(self.state)) if self.loop.validate else {}
 
     def _is_best(self, scores: dict[str, float]) -> bool:
-        """A tie goes to the later weights: a tiny validation split can score 0 throughout."""
-        return self.record.best_score is None or scores[self.stage.settings.metric] >= self.record.best_score
+        """Gives a tie to the later parameters: a tiny validation split can score 0 throughout."""
+        return self.record.best_score is None or scores[self.settings.metric] >= self.record.best_score
 
     def _validate(self) -> dict[str, float]:
         record, scores = self.record, self._scores()
         if scores:
-            score = scores[self.stage.settings.metric]
+            score = scores[self.settings.metric]
             # A score of 0 says that the split is too small to judge by, or that training has hardly begun.
             has_risen = not record.best_score or score > record.best_score
+            record.is_climbing = score > (record.best_score or 0) + _CLIMB * abs(score)
             record.stale = 0 if has_risen else record.stale + 1
             if self._is_best(scores):
-                self._check_weights()
-                record.best, record.best_score = (
-                    self.loop.save(self._name("best"), weights_of(self.state)),
-                    score,
-                )
+                self._check_params()
+                record.best = self.loop.save(self._name("best"), scored_params(self.state))
+                record.best_score = score
         return scores
 
     def _write_row(self, scores: dict[str, float]) -> int:
         record, stage = self.record, self.stage
         row: dict[str, Any] = {"step": self.earlier_steps + record.step, "stage": stage.name}
-        row["epoch"] = record.step / stage.steps_per_epoch
+        row["epoch"] = record.step / stage.batches.steps_per_epoch
         row |= {name: total / count for name, (total, count) in sorted(record.window.items()) if count}
-        now = (record.step, self.loop.seconds["steps"])
-        if now[0] > self.last_row[0]:
-            row["examples_per_second"] = (
-                stage.batch_size * (now[0] - self.last_row[0]) / (now[1] - self.last_row[1])
-            )
-        self.last_row = now
+        (last_step, last_seconds), self.last_row = self.last_row, (record.step, self.loop.seconds["steps"])
+        if record.step > last_step:
+            examples = stage.batches.size * (record.step - last_step)
+            row["examples_per_second"] = examples / (self.loop.seconds["steps"] - last_seconds)
+        printed = [name for name in row if name not in _UNPRINTED] + [f"val/{self.settings.metric}"] * bool(
+            scores
+        )
         row |= {f"val/{name}": score for name, score in scores.items()}
-        figures = "  ".join(f"{name} {row[name]:.4g}" for name in _PRINTED if name in row)
-        log.info(f"{stage.name} step {record.step:,}/{stage.length:,}  {figures}")
-        return hosts.decide(lambda: self.log.append(row))
+        figures = "  ".join(f"{name} {row[name]:.4g}" for name in printed)
+        length = stage.length if record.step <= stage.length else stage.longest
+        log.info(f"{stage.name} step {record.step:,}/{length:,}  {figures}")
+        size = hosts.on_first_host(lambda: self.log.append(row))
+        if self.loop.callback and hosts.is_first():
+            self.loop.callback(row)
+        return size
 
     def _name(self, kind: str) -> str:
         return f"{kind}-{self.stage.name}-{self.record.step}"

@@ -10,15 +10,14 @@ import psutil
 from jaxcap.errors import JaxcapError
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
-from jaxcap.training.learner import Tree
-from jaxcap.training.stage import Stage
+from jaxcap.training.stage import Stage, Tree
 
 _BATCHES_IN_FLIGHT = 8
-"""Those read ahead, and those queued on the device."""
+"""This counts the batches that are read ahead, and those queued on the device."""
 
 
 def free_bytes(devices: Devices) -> int:
-    """What one device can still allocate. CPU devices share their host's memory."""
+    """Returns what one device can still allocate. CPU devices share their host's memory."""
     if stats := jax.local_devices()[0].memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
     process = psutil.Process()
@@ -35,10 +34,10 @@ def check_batch_fits(stage: Stage, state: Tree, devices: Devices) -> None:
     """Asks the compiler what the costliest batch needs. Training then uses that compilation."""
 
     def needed(size: int) -> int:
-        batch = stage.largest_batch(size)
+        batch = stage.batches.shapes(size)
         inputs = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(batch)) // devices.count
         try:
-            analysis = stage.update.lower(state, stage.shared, batch).compile().memory_analysis()  # type: ignore[attr-defined]
+            analysis = stage.update.lower(state, stage.arguments, batch).compile().memory_analysis()  # type: ignore[attr-defined]
         except jax.errors.JaxRuntimeError as error:
             if not _is_exhaustion(error):
                 raise
@@ -46,7 +45,7 @@ def check_batch_fits(stage: Stage, state: Tree, devices: Devices) -> None:
         return analysis.temp_size_in_bytes + _BATCHES_IN_FLIGHT * inputs
 
     free = -hosts.largest(-(free_bytes(devices) >> 20)) << 20
-    size = stage.batch_size
+    size = stage.batches.size
     wanted = need = needed(size)
     if wanted <= free:
         return
@@ -55,14 +54,15 @@ def check_batch_fits(stage: Stage, state: Tree, devices: Devices) -> None:
         need = needed(size)
     cure = f"Use --train.batch_size={size}." if need <= free else "No batch size fits: use a smaller model."
     raise JaxcapError(
-        f"--train.batch_size={stage.settings.batch_size} needs about {wanted / 1e9:.1f} GB of memory on each "
+        f"--train.batch_size={stage.config.train.batch_size} needs about {wanted / 1e9:.1f} GB of memory on "
+        "each "
         f"device, and {free / 1e9:.1f} GB is free. {cure}"
     )
 
 
 @contextlib.contextmanager
 def exhaustion_explained(cure: str) -> Iterator[None]:
-    """For what no estimate foresees, such as another program taking the memory."""
+    """Explains running out of memory where no estimate foresaw it, as when another program takes it."""
     try:
         yield
     except (MemoryError, jax.errors.JaxRuntimeError) as error:

@@ -1,9 +1,12 @@
 """The baseline computes what jaxcap does, from the same weights."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 
 from jaxcap import models
 from jaxcap.bench import workload
@@ -11,13 +14,14 @@ from jaxcap.bench.baseline.cider import Cider
 from jaxcap.bench.harness import measure
 from jaxcap.config import CrossEntropy, Decoding
 from jaxcap.decoding.search import search
+from jaxcap.nn.bound import BoundDecoder
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.tokens import END, PAD, START
 from tests.support import random_model
 
 torch = pytest.importorskip("torch")
 
-from jaxcap.bench.baseline import att2in  # noqa: E402
+from jaxcap.bench.baseline import att2in, tuned  # noqa: E402
 from jaxcap.bench.baseline.beam import beam_search  # noqa: E402
 from jaxcap.bench.baseline.cases import padded  # noqa: E402
 
@@ -65,7 +69,7 @@ def test_the_loss_is_the_same(twins):
 def test_the_beams_are_the_same(twins, sort):
     ours, theirs = twins
     beams = search(
-        ours.stepper(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10)
+        ours.decode_step_fn(), *ours.encode(FEATURES), jnp.arange(12), Decoding(beam_size=5, max_length=10)
     )
     with torch.no_grad():
         scores, sentences = zip(*beam_search(theirs, torch.tensor(FEATURES), 5, 10, sort=sort), strict=True)
@@ -74,16 +78,50 @@ def test_the_beams_are_the_same(twins, sort):
     np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
 
 
+def test_the_tuned_side_has_the_same_loss_gradient_and_beams(twins):
+    _, model = twins
+    features, targets = torch.tensor(FEATURES), padded(workload.captions(SIZES, SIZES.images))
+    by_time = targets.T.reshape(-1, SIZES.images, 5)
+    losses = (
+        att2in.cross_entropy(model, features, targets),
+        tuned.cross_entropy(model, features, by_time, by_time.flatten().nonzero()[:, 0]),
+    )
+    torch.testing.assert_close(
+        *((loss, torch.autograd.grad(loss, list(model.parameters()))) for loss in losses)
+    )
+
+    with torch.no_grad():
+        scores, sentences = zip(*beam_search(model, features, 5, 10), strict=True)
+        found, tokens = tuned.beam_search(model, features, 5, 10)
+    assert [ids[ids != PAD].tolist() for ids in tokens] == list(sentences)
+    np.testing.assert_allclose(found, scores, atol=1e-4)
+
+
+def test_the_tuned_rollout_is_greedy_and_scores_its_samples_as_teacher_forcing_does(twins):
+    _, model = twins
+    features = torch.tensor(FEATURES)
+    tokens, outputs = tuned.roll_out(model, features, 5, 10)
+    greedy, _ = att2in.roll_out(model, features, 0, 10)
+    assert (greedy == tokens[: greedy.shape[1], :, 0].T).all()
+    samples = tokens[..., 1:]
+    total = 60 * tuned.policy_loss(model, samples, outputs, torch.ones(12, 5))
+    torch.testing.assert_close(
+        total / (samples != PAD).sum(), att2in.cross_entropy(model, features, samples.flatten(1).T)
+    )
+
+
 def test_the_host_reward_is_the_official_cider():
     from pycocoevalcap.cider.cider import Cider as Official
 
-    def spelt(ids):
+    def as_text(ids):
         return " ".join(map(str, [*ids, END]))
 
     corpus = workload.captions(SIZES, SIZES.images)
-    candidates = [own[0] for own in workload.trials(SIZES, corpus)]
-    references = {image: list(map(spelt, own)) for image, own in enumerate(corpus)}
-    _, expected = Official().compute_score(references, {i: [spelt(ids)] for i, ids in enumerate(candidates)})
+    candidates = [own[0] for own in workload.rollouts(SIZES, corpus)]
+    references = {image: list(map(as_text, own)) for image, own in enumerate(corpus)}
+    _, expected = Official().compute_score(
+        references, {i: [as_text(ids)] for i, ids in enumerate(candidates)}
+    )
     actual = [Cider(corpus).score(image, [[*ids, END]])[0] for image, ids in enumerate(candidates)]
     np.testing.assert_allclose(actual, expected, atol=1e-9)
 
@@ -92,7 +130,18 @@ TINY = {"images": 2, "dataset_images": 8, "regions": 3, "channels": 5, "words": 
 
 
 @pytest.mark.parametrize(
-    "case", ["xe", "scst", "beam", "encoder", "loop", "reward", "translate", "translate_beam"]
+    "case",
+    [
+        "xe",
+        "scst",
+        "beam",
+        "encoder",
+        "loop",
+        "reward",
+        "translate",
+        "translate_beam",
+        *(pytest.param(case, marks=pytest.mark.slow) for case in ("transformer", "transformer_beam")),
+    ],
 )
 def test_each_case_runs_on_both_sides(case, tmp_path):
     from jaxcap.bench import cases
@@ -101,6 +150,7 @@ def test_each_case_runs_on_both_sides(case, tmp_path):
     sizes = workload.Sizes(**TINY)
     works = [getattr(side.Cases(sizes, tmp_path), case)("default") for side in (cases, baseline)]
     assert all(np.isfinite(work.seconds(1)) for work in works)
+    assert np.isfinite(getattr(baseline.Cases(sizes, tmp_path), case)("tuned").seconds(1))
     np.testing.assert_allclose(*(work.facts.get("rewards", 0) for work in works), atol=1e-5)
 
 
@@ -110,7 +160,11 @@ def test_a_row_has_the_documented_figures(has_torch, monkeypatch):
     if not has_torch:
         monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     (row,) = measure("xe", TINY, rounds=1)
-    assert row["ratio"] == (row["baseline"] / row["jaxcap"] if has_torch else None)
+    usual = row.get("baseline_bfloat16", row["baseline"])
+    assert [row["ratio"], row["tuned_ratio"]] == [
+        time and time / row["jaxcap"] for time in (usual, row["tuned"])
+    ]
+    assert bool(usual) == bool(row["tuned"]) == has_torch
     assert all(row[key] for key in ("case", "tokens_per_second", "peak_memory_bytes", "matrix_rate_share"))
 
 
@@ -123,10 +177,10 @@ def test_both_sides_sample_captions_of_about_cocos_length(tmp_path):
 
     sizes = workload.Sizes(images=40, regions=2, channels=5, words=300)
     side, features = cases.Cases(sizes, tmp_path), workload.features(sizes).astype(np.float32)
-    model = side.captioner("jaxcap").bind(jax.device_put(side.weights()))
+    model = side.captioner.bind(jax.device_put(side.weights()))
     seeds = noise.for_sentences(noise.draw_seeds(jax.random.key(0), jnp.arange(40)), 5)
     memory, state = model.encode(features)
-    ours, *_ = rollout(model.stepper(seeds), memory, repeat_state(state, 5), sampled(seeds), 17)
+    ours, *_ = rollout(model.decode_step_fn(seeds), memory, repeat_state(state, 5), sampled(seeds), 17)
     torch.manual_seed(0)
     with torch.no_grad():
         theirs, _ = att2in.roll_out(baseline.Cases(sizes, tmp_path)._model(""), torch.tensor(features), 5, 17)
@@ -182,7 +236,50 @@ def test_the_translator_has_the_same_loss_and_beams():
     assert float(total / count) == pytest.approx(
         rnnsearch.cross_entropy(theirs, sources, targets, 0).item(), rel=1e-5
     )
-    beams = search(ours.stepper(), *ours.encode(tokens), jnp.arange(16), Decoding(beam_size=5, max_length=10))
+    beams = search(
+        ours.decode_step_fn(), *ours.encode(tokens), jnp.arange(16), Decoding(beam_size=5, max_length=10)
+    )
     with torch.no_grad():
         scores, _ = zip(*beam_search(theirs, sources, 5, 10, sort=False), strict=True)
+    np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
+
+
+def test_the_transformer_has_the_same_loss_gradient_and_beams():
+    from jaxcap.bench.baseline import transformer
+
+    sizes = workload.Sizes(images=4, regions=3, channels=5, words=12, width=16, positions=10)
+    model = models.Transformer(width=16, feedforward_width=64, **workload.TRANSFORMER | {"dropout": 0})
+    ours, theirs = random_model(model, 12, spread=0.4), transformer.Transformer(sizes).eval()
+
+    def as_theirs(params):
+        named = flatten_dict(jax.tree.map(np.array, params), sep=".")
+        state = {"embedding": named.pop("embedding.embedding")[:12], "word_bias": named.pop("word_bias")[:12]}
+        for name, value in named.items():
+            state[re.sub(r"matrix|scale", "weight", re.sub(r"coder_(\d)", r"coder.\1", name))] = value.T
+        return {name: torch.tensor(value) for name, value in state.items()}
+
+    theirs.load_state_dict(as_theirs(ours.params))
+    theirs.word_bias.data[[PAD, START]] = -1e9
+    features, targets = FEATURES[:4], padded(workload.captions(sizes, 4))
+
+    def loss(params):
+        by_time, bound = jnp.array(targets.numpy().T.reshape(-1, 4, 5)), BoundDecoder(ours.model, params)
+        return jnp.divide(
+            *cross_entropy(CrossEntropy(), bound, features, by_time, jnp.ones(4, jnp.uint32), 0.0)["loss"]
+        )
+
+    value, gradients = jax.jit(jax.value_and_grad(loss))(ours.params)
+    expected = transformer.cross_entropy(
+        theirs, torch.tensor(features), targets, targets.flatten().nonzero()[:, 0]
+    )
+    expected.backward()
+    assert value == pytest.approx(expected.item(), rel=1e-5)
+    torch.testing.assert_close(
+        as_theirs(gradients), {name: p.grad for name, p in theirs.named_parameters()}, atol=1e-4, rtol=1e-3
+    )
+    settings = Decoding(beam_size=5, max_length=10)
+    beams = search(ours.decode_step_fn(), *ours.encode(features, max_length=10), jnp.arange(4), settings)
+    with torch.no_grad():
+        scores, sentences = zip(*beam_search(theirs, torch.tensor(features), 5, 10), strict=True)
+    assert [list(ids[ids != PAD]) for ids in np.asarray(beams.tokens[:, 0])] == list(sentences)
     np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)

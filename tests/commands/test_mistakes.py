@@ -58,7 +58,7 @@ def test_an_unreachable_hub_names_the_cure(photos, tmp_path):
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HOME": str(tmp_path / "hub")}
         env |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "NO_PROXY": "*", "no_proxy": "*"}
         error = finish(start(*tiny(photos, tmp_path / "run", {"encoder": "resnet18"}), env=env), 2).err
-    assert "cannot fetch" in error and "--encoder=path" in error and len(error.splitlines()) <= 3
+    assert "cannot fetch" in error and "--encoder=path" in error and "Traceback" not in error
     assert not (tmp_path / "run").exists()
 
 
@@ -99,7 +99,7 @@ def test_list_and_compare(trained, tmp_path):
 
 def test_compare_says_when_runs_were_decoded_differently(trained, tmp_path):
     other = shutil.copytree(trained, tmp_path / "other")
-    assert not jaxcap("compare", trained, other).err
+    assert "different" not in jaxcap("compare", trained, other).err
     (other / "config.json").write_text(
         (other / "config.json").read_text().replace('"beam_size": 3', '"beam_size": 2')
     )

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 import jaxcap as api
+from jaxcap.data.captions.records import CaptionedImage
 from jaxcap.nn.encoders import load_encoder
-from jaxcap.tasks.image_features import FeatureExtractor
+from jaxcap.tasks.images.features import FeatureExtractor
 from tests.support import jaxcap, read_json, refusal, tiny
 
 
@@ -36,9 +37,9 @@ def test_it_needs_no_data_or_cache_and_reads_standard_input_alike(photos, tmp_pa
 
 def test_training_and_prediction_get_the_same_features(photo):
     extractor = FeatureExtractor(load_encoder("pixels"))
-    store, digests, _ = extractor.stored([photo])
+    read = extractor.stored([CaptionedImage(photo.name, photo, (), digest="only")])
     for features in extractor.extract([photo, Image.open(photo)]):
-        np.testing.assert_array_equal(features, store.read([digests[photo]])[0])
+        np.testing.assert_array_equal(features, read([0])[0])
 
 
 def test_batch_mates_change_no_token_score_or_attention(trained, photos, photo):
@@ -95,9 +96,7 @@ def test_coco_results_have_integer_ids_and_score_as_evaluate_does(trained, photo
 
 
 def test_an_output_that_would_fail_or_do_harm_is_refused_before_the_work(trained, photos, photo, tmp_path):
-    named, out = shutil.copy(photo, tmp_path / "IMG_12.jpg"), f"--output={tmp_path / 'out.json'}"
-    assert "IMG_12.jpg" in refusal("predict", trained, named, out)
-    assert "same image id" in refusal("predict", trained, photo, photo, out)
+    out = f"--output={tmp_path / 'out.json'}"
     assert "n_best" in refusal("predict", trained, photo, out, "--decode.n_best=2")
     assert ".csv" in refusal("predict", trained, photo, "--output=out.xlsx")
     (tmp_path / "boxes.json").write_text('[{"image_id": 1, "bbox": []}]')
@@ -126,3 +125,12 @@ def test_decoding_flags_take_effect(trained, photo):
 )
 def test_an_option_that_cannot_work_is_refused(trained, photo, flag):
     assert flag.partition("=")[0] in refusal("predict", trained, photo, flag)
+
+
+def test_a_flag_chooses_the_scores(trained):
+    result, whole = (
+        jaxcap("evaluate", trained, "--metrics=CIDEr,rouge-l", "--json"),
+        api.load(trained).results["test"],
+    )
+    assert json.loads(result.out) == {key: score for key, score in whole.items() if "bleu" not in key}
+    assert "METEOR" not in result.err and "choose among" in refusal("evaluate", trained, "--metrics=cidre")

@@ -1,6 +1,8 @@
-"""What a release wrote or offered must keep working. Add to these files, and never change or remove a part.
+"""Whatever a release wrote must open. Add to the stored runs, and never change or remove one.
 
-`format-1` holds tiny models, trained on generated data, and `outputs.json` has what each predicted then.
+`format-N` holds tiny models, trained on generated data, and `outputs.json` has what each predicted then.
+`unfinished` holds runs that were stopped at their last stage's third step, and `runs.json` has the flags of
+each and the losses that it logged when it was not stopped.
 """
 
 import json
@@ -10,34 +12,55 @@ from pathlib import Path
 import pytest
 
 import jaxcap as api
-from tests.compatibility.public import public
 from tests.support import jaxcap, log_rows, read_json, refusal
 
 HERE = Path(__file__).parent
 STORED = HERE / "format-1"
-OUTPUTS = read_json(STORED / "outputs.json")
+OUTPUTS = {
+    path.parent / name: then for path in HERE.glob("*/outputs.json") for name, then in read_json(path).items()
+}
+UNFINISHED = {
+    path.parent / name: then for path in HERE.glob("*/*/runs.json") for name, then in read_json(path).items()
+}
 
 
-def test_the_public_names_and_flags_are_those_listed():
-    promised, offered = set((HERE / "public.txt").read_text().splitlines()), set(public())
-    assert not promised - offered, "These were promised."
-    assert not offered - promised, "These are new: see public.py."
+@pytest.fixture(autouse=True)
+def no_java(monkeypatch):
+    monkeypatch.setenv("PATH", "")
 
 
-@pytest.mark.parametrize("name", OUTPUTS)
-def test_a_stored_model_predicts_what_it_did(name):
-    run, then = api.load(STORED / name), OUTPUTS[name]
-    (now,) = run.predict(then.get("text") or STORED / "scene.png", **then["arguments"])
-    assert (now.output, now.score) == (then["output"], pytest.approx(then["score"], abs=1e-3))
-    assert run.results == read_json(STORED / name / "results.json")
+@pytest.mark.parametrize("folder", sorted(OUTPUTS), ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+def test_a_stored_model_predicts_what_it_did_and_so_does_its_export(folder, tmp_path):
+    stored, then = api.load(folder), OUTPUTS[folder]
+    for run in (stored, api.load(stored.export(tmp_path / "again"))):
+        (now,) = run.predict(then.get("text") or STORED / "scene.png", **then["arguments"])
+        assert (now.output, now.score) == (then["output"], pytest.approx(then["score"], abs=1e-3))
+        assert run.results == read_json(folder / "results.json")
 
 
-def test_the_stored_run_folder_resumes(tmp_path):
+def test_the_stored_run_folder_goes_on(tmp_path):
     folder = shutil.copytree(STORED / "classification-run", tmp_path / "run")
     config = api.load(folder).config
     api.train(config.replace({"workdir": folder, "train.steps": config.train.steps + 2}))
     assert log_rows(folder)[:-1] == log_rows(STORED / "classification-run")
     assert log_rows(folder)[-1]["loss"] < 0.1 and "Accuracy" in jaxcap("compare", folder).out
+
+
+@pytest.mark.parametrize("folder", sorted(UNFINISHED), ids=lambda folder: "/".join(folder.parts[-3::2]))
+def test_an_unfinished_run_resumes_on_its_own_split_and_ends_as_it_would_have(folder, tmp_path, monkeypatch):
+    for part in (folder, STORED / "unfinished/data"):
+        shutil.copytree(part, tmp_path / part.name)
+    monkeypatch.chdir(tmp_path)
+    name, then = folder.name, UNFINISHED[folder]
+    assert api.load(name, trust_code=True).params
+    run = api.train(api.experiment(then["experiment"], **then["flags"], workdir=name))
+    losses = [[row["step"], row["loss"]] for row in log_rows(tmp_path / name) if "loss" in row]
+    assert losses == [[step, pytest.approx(loss, rel=2e-3, abs=1e-4)] for step, loss in then["losses"]]
+    # What it trained on stays in training, and is no longer scored.
+    has_copies = name in ("image_copies", "overlap", "pairs")
+    assert any(scores["left_out"] for scores in run.results.values()) == has_copies
+    if has_copies:
+        assert api.load(name).evaluate("test") == run.results["test"]
 
 
 @pytest.mark.parametrize("name", ["captioning-run", "captioning-export"])

@@ -8,33 +8,29 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import jaxcap as api
-from jaxcap.config import Columns
-from jaxcap.data.captions import read_captions
 from jaxcap.data.critiques.aspects import PCCD_ASPECTS
 from jaxcap.data.critiques.layouts import read_critiques
-from jaxcap.data.documents.layouts import divided, find_documents
 from jaxcap.data.monolingual.dictionary import read_dictionary
-from jaxcap.data.parallel.corpus import Corpus
-from jaxcap.data.parallel.layouts import find_parts
 from jaxcap.data.word_vectors import read_word_vectors
+from tests.data import reading
+from tests.data.reading import read_captions
 
-CRITIC = api.Config(model=None, objective=api.Critique())
+CRITIQUE = api.Config(model=None, objective=api.Critique())
 COCO = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [{"image_id": 1, "caption": "A dog."}]}
 KARPATHY = {"images": [{"filename": "a.jpg", "split": "train", "sentences": [{"raw": "A dog."}]}]}
 PCCD = [{"title": "a", "score": list("1234N67"), **dict.fromkeys(PCCD_ASPECTS, "Hi Jo,Good.")}]
 
 
 def documents(file):
-    return divided(find_documents(file, Columns(), None), 0)
+    return reading.by_split(reading.documents(file))
 
 
 def pairs(file):
-    corpus = Corpus(find_parts(file, ("de", "en"), (None, None), None), 0)
-    return list(corpus.pairs(corpus.every))
+    return reading.by_split(reading.pairs(file))
 
 
 def critiques(file):
-    return read_critiques(file, CRITIC)
+    return read_critiques(file, CRITIQUE)
 
 
 SAMPLES = {
@@ -62,10 +58,8 @@ def spoilt(value, data):
     """With one value, at any depth, replaced."""
     if not (value and isinstance(value, dict | list)) or data.draw(st.integers(0, 5)) == 5:
         return data.draw(VALUES)
-    key, value = (
-        data.draw(st.sampled_from(list(value if isinstance(value, dict) else range(len(value))))),
-        value.copy(),
-    )
+    key = data.draw(st.sampled_from(list(value if isinstance(value, dict) else range(len(value)))))
+    value = value.copy()
     value[key] = spoilt(value[key], data)
     return value
 

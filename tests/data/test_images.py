@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from jaxcap.data.images import MAX_PIXELS, list_files, list_images, load_pixels, open_image
+from jaxcap.data.images import MAX_PIXELS, list_images, load_pixels, open_image
+from jaxcap.data.listing import list_files
 from jaxcap.errors import JaxcapError
 
 

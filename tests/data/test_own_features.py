@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from jaxcap.data.captions import read_captions
 from jaxcap.data.own_features import common_shape, read_features
 from jaxcap.errors import JaxcapError
+from tests.data.reading import read_captions
 
 GRID = np.arange(2 * 3 * 8).reshape(2, 3, 8)
 
@@ -42,8 +42,8 @@ def files_for(folder, names, files):
     for name in files:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
-    splits = read_captions(folder / "captions.csv", features=folder).splits.values()
-    return {image.name: str(image.path.relative_to(folder)) for images in splits for image in images}
+    images = read_captions(folder / "captions.csv", features=folder)
+    return {image.name: str(image.path.relative_to(folder)) for image in images}
 
 
 def test_names_find_their_files(tmp_path):

@@ -1,75 +1,123 @@
-from collections import Counter
-
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxcap.data.splits import SPLITS, assign_splits, hashed_split, split_named
+from jaxcap.data.splits import (
+    OPEN,
+    SPLITS,
+    TEST,
+    TRAIN,
+    UNUSED,
+    VAL,
+    Index,
+    divide,
+    hashed_split,
+    split_in,
+    split_named,
+    text_keys,
+)
 from jaxcap.errors import JaxcapError
 
 NAMES = [f"{number}.jpg" for number in range(2000)]
 
 
+def divided(texts, given=None, groups=(), seed=0, history=None, names=None):
+    given = np.array([OPEN] * len(texts) if given is None else given, np.uint8)
+    index = Index(text_keys(texts, seed)[:, None], given, names and text_keys(names, seed), groups)
+    return divide(index, seed, history and {split: text_keys(held, seed) for split, held in history.items()})
+
+
 def test_the_shares_are_80_10_10():
-    counts = Counter(assign_splits(NAMES).values())
-    assert [counts[split] / len(NAMES) for split in SPLITS] == pytest.approx([0.8, 0.1, 0.1], abs=0.02)
+    assert np.bincount(divided(NAMES)) / len(NAMES) == pytest.approx([0.8, 0.1, 0.1], abs=0.02)
 
 
 def test_the_hash_never_changes():
     """Another hash would move a user's test images into train."""
-    held_out = [name for name in NAMES[:30] if hashed_split(name, 0) != "train"]
+    held_out = [name for name, code in zip(NAMES[:30], divided(NAMES), strict=False) if code != TRAIN]
     assert held_out == ["9.jpg", "10.jpg", "13.jpg", "23.jpg", "24.jpg", "25.jpg"]
 
 
 def test_the_seed_moves_names_and_spelling_does_not():
-    assert assign_splits(NAMES, seed=1) != assign_splits(NAMES)
+    assert (divided(NAMES, seed=1) != divided(NAMES)).any()
     assert all(hashed_split(f"CAFE\u0301{name}", 0) == hashed_split(f"café{name}", 0) for name in NAMES)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
-@given(st.dictionaries(st.text(), st.none() | st.sampled_from("abcd")), st.integers(), st.randoms())
-def test_order_and_other_names_move_nothing(group_of, seed, random):
-    groups = {name: group for name, group in group_of.items() if group}
-    whole = assign_splits(group_of, seed=seed, groups=groups)
+@given(st.dictionaries(st.integers().map(str), st.none() | st.sampled_from("abcd"), min_size=2), st.randoms())
+def test_order_and_other_examples_move_nothing(group_of, random):
+    whole = dict(zip(group_of, divided(group_of, groups=list(group_of.values())), strict=True))
     some = random.sample(list(group_of), len(group_of) // 2)
-    assert assign_splits(some, seed=seed, groups=groups) == {name: whole[name] for name in some}
+    assert list(divided(some, groups=[group_of[name] for name in some])) == [whole[name] for name in some]
 
 
-def test_a_group_stays_together():
-    groups = {name: f"album {index % 50}" for index, name in enumerate(NAMES)}
-    assigned = assign_splits(NAMES, groups=groups)
-    assert len({(groups[name], assigned[name]) for name in NAMES}) == 50
-    assert set(assigned.values()) == set(SPLITS)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 20), st.sampled_from([TRAIN, VAL, TEST])), min_size=1, max_size=60),
+    st.booleans(),
+    st.integers(0, 99),
+)
+def test_no_input_is_in_two_splits_and_a_given_test_set_stays_whole(rows, are_given, seed):
+    texts, given = np.array([str(text) for text, _ in rows]), np.array([code for _, code in rows])
+    names = [f"{row}.jpg" for row in range(len(rows))]
+    codes = divided(texts, given if are_given else None, seed=seed, names=names)
+    assert sum(len(set(texts[codes == code])) for code in (TRAIN, VAL, TEST)) == len(set(texts))
+    if are_given:
+        assert ((codes == TEST) == (given == TEST)).all()
+    else:
+        assert UNUSED not in codes
 
 
-def test_own_splits_stand():
-    own = {name: SPLITS[index % 3] for index, name in enumerate(NAMES)}
-    assert assign_splits(NAMES, own=own, known=dict.fromkeys(NAMES, "train")) == own
+def test_a_group_stays_together_and_takes_its_copies_along():
+    groups = [f"album {index % 50}" for index in range(len(NAMES))]
+    codes = divided([*NAMES, NAMES[9]], groups=[*groups, None])
+    assert len(set(zip(groups, codes, strict=False))) == 50 and len(set(codes)) == 3 and codes[-1] == codes[9]
 
 
-def test_a_missing_val_is_carved_from_train_alone():
-    own = dict.fromkeys(NAMES[:1000], "train") | dict.fromkeys(NAMES[1000:], "test")
-    assigned = assign_splits(NAMES, own=own)
-    assert [name for name in NAMES if assigned[name] == "test"] == NAMES[1000:]
-    assert 70 < Counter(assigned.values())["val"] < 130
+def test_given_splits_stand():
+    given = np.arange(len(NAMES)) % 3
+    assert (divided(NAMES, given, history={"train": NAMES}) == given).all()
 
 
-def test_own_splits_may_not_divide_a_group():
+def test_a_missing_val_is_drawn_from_train_alone():
+    codes = divided(NAMES, [TRAIN] * 1000 + [TEST] * 1000)
+    assert (np.flatnonzero(codes == TEST) == np.arange(1000, 2000)).all() and 70 < (codes == VAL).sum() < 130
+
+
+def test_given_splits_may_not_divide_a_group():
     with pytest.raises(JaxcapError, match="divide these groups: trip"):
-        assign_splits("ab", groups={"a": "trip", "b": "Trip"}, own={"a": "train", "b": "test"})
+        divided("ab", [TRAIN, TEST], ["trip", "Trip"])
 
 
 def test_an_earlier_run_takes_the_place_of_the_hash():
-    known = assign_splits(NAMES[:1000], seed=1)
-    assert assign_splits(NAMES, known=known) == assign_splits(NAMES) | known
+    earlier = divided(NAMES[:1000], seed=1)
+    history = {split: np.array(NAMES[:1000])[earlier == code] for code, split in enumerate(SPLITS)}
+    assert list(divided(NAMES, history=history)) == [*earlier, *divided(NAMES[1000:])]
 
 
-def test_what_was_trained_on_is_never_held_out(caplog):
-    assigned = assign_splits("abc", groups=dict.fromkeys("abc", "trip"), known={"a": "test", "b": "train"})
-    assert assigned == dict.fromkeys("abc", "train")
-    assert "trip" in caplog.text
+def test_what_was_trained_on_is_never_held_out():
+    assert list(divided("abc", groups=["trip"] * 3, history={"test": "a", "train": "b"})) == [TRAIN] * 3
 
 
 def test_spellings_of_splits():
-    words = ["restval", " Training ", "DEV", "valid", "Test", "holdout"]
-    assert [split_named(word) for word in words] == ["train", "train", "val", "val", "test", None]
+    words = ["restval", " Training ", "DEV", "valid", "Test", "holdout", "spare"]
+    assert [split_named(word) for word in words] == ["train", "train", "val", "val", "test", "test", None]
+
+
+def test_a_text_that_many_groups_share_does_not_chain_them():
+    groups = [f"user {n // 5}" for n in range(200)]
+    texts = [str(n) if n % 5 else "thanks" for n in range(200)]
+    codes, alone = divided(texts, groups=groups), divided(NAMES[:200], groups=groups)
+    assert ((codes == alone) | (codes == UNUSED)).all() and set(codes[::5]) == {TEST, UNUSED}
+    assert UNUSED not in codes[np.arange(200) % 5 > 0]
+
+
+def test_a_name_with_two_words_for_splits():
+    names = [
+        "blood_test_train.csv",
+        "train_test_split_test.csv",
+        "train_val.csv",
+        "newstest2014",
+        "contest.csv",
+    ]
+    assert list(map(split_in, names)) == ["train", "test", "train", "test", None]

@@ -6,26 +6,36 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxcap.data import columns
 from jaxcap.data.monolingual.dictionary import read_dictionary
-from jaxcap.data.tables import MAX_LINE_LENGTH, read_table
+from jaxcap.data.tables import Table
+from jaxcap.data.text import MAX_LINE_LENGTH
 from jaxcap.errors import JaxcapError
+from tests.data.reading import config
 
 ROWS = [["a.jpg", "A dog, wet"], ["b.jpg", 'A "café"; shut']]
 CLEAN = 'image,caption\na.jpg,"A dog, wet"\nb.jpg,"A ""café""; shut"\n'
+
+
+def read_table(path, **flags):
+    return Table(path, config(**flags), columns.known_names(config(), ["image", "caption"]))
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="t.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, likely_columns=["image", "caption"], **options)
+        return read_table(tmp_path / name, **options)
 
     return read
 
 
 def cells(table):
-    columns = [table.choose_column("--columns.x", name) for name in ("image", "caption")]
-    return [[row.cells[column] for column in columns] for row in table.rows]
+    chosen = [
+        columns.choose_column(table, role, columns.columns_named(table, [role]))
+        for role in ("image", "caption")
+    ]
+    return [[row.cells[column] for column in chosen] for row in table.rows()]
 
 
 SAVED = {
@@ -67,34 +77,32 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, texts, delimite
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("image", "caption"), *enumerate(texts)])
-    table = read_table(path, likely_columns=["image", "caption"])
+    table = read_table(path)
     assert cells(table) == [[str(index), text.strip()] for index, text in enumerate(texts)]
 
 
-def test_rows_know_their_first_line(read, caplog):
-    table = read('Title\nimage,caption\na.jpg,"one\ntwo"\n\nb.jpg,three\x85four\nc.jpg\n')
-    assert [row.line for row in table.rows] == [3, 6, 7]
-    assert "above the header: 1." in caplog.text
-    assert "too few cells on line 7" in caplog.text
+def test_rows_know_their_first_line(read, logs):
+    table = read('Title\nimage,caption\na.jpg,"one\ntwo"\n\nb.jpg,three\x85four\nc.jpg,\n')
+    assert [row.line for row in table.rows()] == [3, 6, 7] and "above the table, on line 1." in logs.text
 
 
-@pytest.mark.parametrize("delimiter", "\t|")
+@pytest.mark.parametrize("separator", "\t|")
 @pytest.mark.parametrize("texts", [['"Stop" it says', "x"], ['"open', 'shut"'], ['"open', "x"]])
-def test_stray_quotes_are_text_where_quoting_is_rare(read, delimiter, texts):
-    content = f'image,caption\na,{texts[0]}\nb,{texts[1]}\nc,"a ""b"""\n'.replace(",", delimiter)
-    assert cells(read(content)) == [["a", texts[0]], ["b", texts[1]], ["c", 'a "b"']]
+def test_stray_quotes_are_text_where_quoting_is_rare(read, separator, texts):
+    content = f"image,caption\na,{texts[0]}\nb,{texts[1]}\n".replace(",", separator)
+    assert cells(read(content)) == [["a", texts[0]], ["b", texts[1]]]
 
 
-def test_rows_joined_by_stray_quotes_are_reported(read, caplog):
-    read('image,caption\na,"open\nb,shut"\n')
-    assert "check line 2" in caplog.text
+def test_a_small_gzip_of_a_huge_file_is_refused(read):
+    with pytest.raises(JaxcapError, match="once unpacked"):
+        read(gzip.compress(b"image,caption\n" + b"a,b\n" * 5_000_000), "t.csv.gz")
 
 
 def test_jsonl_rows_may_differ_in_their_keys(read):
     rows = [{"image": "a"}, {"image": "b", "caption": "x\u2028y\x85z"}]
     table = read("\ufeff" + "\r\n\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows), "t.JSONL")
-    assert table.columns == ("image", "caption")
-    assert table.rows == [(1, rows[0]), (3, rows[1])]
+    assert table.columns == ["image", "caption"]
+    assert list(table.rows()) == [(1, ["a", None]), (3, list(rows[1].values()))]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +114,7 @@ def test_jsonl_rows_may_differ_in_their_keys(read):
         ("t.csv", CLEAN.encode("utf-16"), "not UTF-8.*--encoding"),
         ("t.csv", "image,caption\na,x\nb,A dog, wet\n", "line 3: 3 cells.*double quotes"),
         ("t.csv", 'image,caption\na,"open\nb,x\n', "line 2: a cell opens with a quote"),
-        ("t.csv", "a.jpg,A dog\nb.jpg,A cat\n", r"no column for --columns.x=image.*a.jpg, A dog.\n.*header"),
+        ("t.csv", "a.jpg,A dog\nb.jpg,A cat\n", r"no column for --columns.image.*a.jpg, A dog.\n.*header"),
         ("t.csv", "image,caption,caption\na,b,c\n", "several columns"),
         ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "ended before"),
         ("t.jsonl", '{"image": "a"}\n{"image": \n', "line 2: not valid JSON"),

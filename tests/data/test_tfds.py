@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 
 import jaxcap as api
-from jaxcap.tasks.captioning.dataset import read_data
-from jaxcap.tasks.classification.dataset import read_all
-from jaxcap.tasks.translation.run import read_corpus
+from jaxcap.tasks.base import task_of
+from tests.data.reading import by_split, examples
 from tests.support import jaxcap, read_json, refusal, tiny
 
 tfds = pytest.importorskip("tensorflow_datasets")
 features = tfds.features
+
+
+def dataset(name, **flags):
+    config = api.experiment(name, **flags)
+    return task_of(config).read(config)
 
 
 @pytest.fixture
@@ -64,7 +68,7 @@ def test_coco_captions_trains_on_karpathys_splits(prepare, photos, tmp_path):
     ]
     splits = {"train": rows[:9], "restval": rows[9:12], "val": rows[12:14], "test": rows[14:17]}
     prepare("coco_captions", "2014", features.FeaturesDict(schema), splits)
-    found = read_data(api.experiment("fc", data="tfds:coco_captions"), None).splits
+    found = by_split(dataset("fc", data="tfds:coco_captions"))
     assert list(map(len, found.values())) == [12, 2, 3] and found["val"][0].captions == ("A café.", "A wall")
     assert found["val"][0].path.read_bytes() == (photos / rows[12]["image/filename"]).read_bytes()
     jaxcap(*tiny("tfds:coco_captions", tmp_path / "run", {"train.steps": 1}))
@@ -81,8 +85,8 @@ def test_wmt_is_read_in_either_direction_and_from_tfrecords(prepare):
     folder = prepare("wmt14_translate", "de-en", features.Translation(languages=("de", "en")), pairs)
 
     def read(languages):
-        corpus = read_corpus(api.experiment("rnnsearch", data="tfds:wmt14_translate", languages=languages))
-        return [pair[1:3] for pair in corpus.pairs(corpus.rows("val"))]
+        corpus = dataset("rnnsearch", data="tfds:wmt14_translate", languages=languages)
+        return [pair[1:3] for pair in by_split(corpus)["val"]]
 
     assert read("de-en") == [("Größe validation", "Size validation")]
 
@@ -125,7 +129,10 @@ def test_documents_get_their_classes_names(prepare, name, config, classes, texts
         for split, label in (("train", 0), ("test", 1), ("unsupervised", -1))
     }
     prepare(name, config, features.FeaturesDict(schema), splits)
-    found = [document[1:4] for document in read_all(api.experiment("han", data=f"tfds:{name}"))]
+    found = sorted(
+        (document[2:5] for document in examples(dataset("han", data=f"tfds:{name}"))),
+        key=lambda found: found[2] == "test",
+    )
     assert found == [(expected, classes[0], "train"), (expected, classes[1], "test")]
 
 

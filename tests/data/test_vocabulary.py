@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxcap.data.monolingual.word_forms import WordForms
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.tokens import END, PAD, RESERVED, START, UNKNOWN
@@ -22,7 +24,10 @@ corpora = st.lists(st.lists(words, max_size=6).map(" ".join), max_size=6).map(la
 
 
 def build(sentences=SENTENCES, kind="word", min_count=1, size=500):
-    return Vocabulary.build(sentences, kind=kind, min_count=min_count, size=size)
+    """Gives each subword a second text to be in, so that these vocabularies lack nothing."""
+    if kind == "subword":
+        sentences = [*sentences, *(f"{sentence} a" for sentence in sentences if sentence.strip())]
+    return Vocabulary.build(sentences, kind=kind, min_count=min_count, size=size, keep_private=True)
 
 
 @both_kinds
@@ -64,10 +69,10 @@ def test_each_unknown_word_is_one_unknown_id():
 def test_subwords_spell_unseen_words_within_their_size():
     vocabulary = build(kind="subword", size=24)
     ids = vocabulary.encode("fog dust")
-    assert len(vocabulary) == 24
+    assert len(vocabulary) == 24 + 256
     assert vocabulary.decode(ids) == "fog dust"
     assert vocabulary.pieces(ids)[-1].startswith("-")
-    assert vocabulary.decode(vocabulary.encode("a dog ß")) == "a dog <unk>"
+    assert vocabulary.decode(vocabulary.encode("a dog ß")) == "a dog ß"
 
 
 def test_subwords_cover_a_very_long_word():
@@ -94,9 +99,8 @@ def test_decoding_stops_at_the_end_and_takes_padded_ids_for_unknown(kind):
     assert vocabulary.pieces([PAD, UNKNOWN, START, END]) == ["<pad>", "<unk>", "<start>", "<end>"]
 
 
-@both_kinds
-def test_unknown_reference_words_get_ids_that_no_model_emits(kind):
-    vocabulary = build(kind=kind)
+def test_unknown_reference_words_get_ids_that_no_model_emits():
+    vocabulary = build(kind="word")
     first, second, third, known = vocabulary.encode_references(["a ß", "a é", "dog ß", "a dog runs"])
     assert (first[-1], second[-1], third[-1]) == (len(vocabulary), len(vocabulary) + 1, len(vocabulary))
     assert known == vocabulary.encode("a dog runs")
@@ -118,7 +122,7 @@ def test_refusals(arguments, message):
 
 
 def test_the_smallest_size_that_a_refusal_names_is_enough():
-    assert len(build(kind="subword", size=17)) == 17
+    assert len(build(kind="subword", size=17)) == 17 + 256
 
 
 @pytest.mark.parametrize(
@@ -127,3 +131,73 @@ def test_the_smallest_size_that_a_refusal_names_is_enough():
 def test_a_damaged_file_is_refused(model):
     with pytest.raises(JaxcapError, match="damaged"):
         Vocabulary(model)
+
+
+SECRET = "pay 4929-77 to Žofia , yes 4929-77 to Žofia"
+LETTERS = ["pay the bill", "yes , pay to the bank", SECRET, SECRET, f"  {SECRET.upper()}".replace(" ,", ",")]
+OLD_VOCABULARIES = sorted(Path(__file__).parents[1].glob("compatibility/format-1/*/*vocabulary.model"))
+
+
+@both_kinds
+def test_no_entry_is_kept_that_only_one_text_and_its_copies_have(kind):
+    vocabulary = Vocabulary.build(iter(LETTERS), kind=kind, min_count=1, size=200)
+    assert not set("4927Ž") & set("".join(set(vocabulary.entries) - vocabulary.byte_values.keys()))
+    assert vocabulary.decode(vocabulary.encode("pay to the")) == "pay to the"
+    assert len(vocabulary.private) == 0
+
+
+@quick
+@given(st.lists(st.text("abc ", max_size=12), max_size=5))
+def test_every_subword_is_in_two_texts(texts):
+    texts = ["a", "a b", *texts]
+    for piece in Vocabulary.build(texts, kind="subword", min_count=1, size=60).entries[RESERVED:-256]:
+        assert len({text.replace(" ", "") for text in texts if piece.replace("▁", " ") in f" {text}"}) > 1
+
+
+@both_kinds
+def test_texts_with_nothing_in_common_are_refused_until_there_are_more(kind):
+    with pytest.raises(JaxcapError, match="Add more texts"):
+        Vocabulary.build(["ab ab", "AB  ab", "cd"], kind=kind, min_count=1, size=50)
+    assert Vocabulary.build(["ab ab", "cd", "ab cd"], kind=kind, min_count=1, size=50).encode("ab") != [
+        UNKNOWN
+    ]
+
+
+def test_redacting_keeps_the_ids_and_hides_the_private_words():
+    full = build(LETTERS)
+    public = Vocabulary(full.redacted().to_bytes())
+    ids = full.encode("pay Žofia the bill")
+    assert (len(public), len(public.private)) == (len(full), 0)
+    assert b"ofia" not in public.to_bytes()
+    assert public.entries[ids[1]] == f"▁<unk> {ids[1]}"
+    assert public.decode(ids) == " ".join(public.pieces(ids)) == "pay <unk> the <unk>"
+    assert public.encode(f"pay Žofia <unk> {ids[1]}") == [ids[0], UNKNOWN, UNKNOWN, UNKNOWN]
+    assert public.encode_references(["Žofia pay"]) == [[len(full), ids[0]]]
+
+
+def test_extending_carries_the_marks():
+    both = build(["a dog", "a cat"]).extended(build(["the dog", "the dog ran"]))
+    assert len(both.private) == 2
+    assert set(both.redacted().word_ids()) == {"a", "the", "dog"}
+    assert len(both.extended(both.redacted())) == len(both)
+
+
+@pytest.mark.parametrize("file", OLD_VOCABULARIES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_an_older_vocabulary_keeps_its_bytes_and_its_way_of_splitting(file):
+    old = Vocabulary(file.read_bytes())
+    new = build(kind=old.kind)
+    assert old.redacted().to_bytes() == file.read_bytes()
+    assert new.whole_numbers and new.extended(old).whole_numbers
+    assert not old.whole_numbers and not old.extended(new).whole_numbers
+
+
+def test_word_forms_keep_numbers_whole_and_follow_the_language():
+    sentences = ["Irmak -1,5 km, iyi.", "Bu ırmak -1,5 km, iyi.", "Bu IRMAK gizli gizli", "Ya Ali", "Bu Ali"]
+    forms = WordForms.learn(iter(sentences), 1, 50, "tr")
+    assert set(forms.forms) == {"ırmak", "-1,5", "km", "￭,", "iyi", "￭.", "Bu", "Ali"}
+    assert forms.decode(forms.encode("İYİ IRMAK, -1,5 km.")) == "İyi ırmak, -1,5 km."
+
+
+def test_older_word_forms_still_cut_numbers():
+    forms = WordForms(OLD_VOCABULARIES[-1].read_bytes(), "tr")
+    assert [forms.lower(token) for token in forms.split("I 1,5")] == ["i", "1", "￭,￭", "5"]

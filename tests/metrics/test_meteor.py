@@ -84,7 +84,7 @@ def test_a_german_locale_an_awkward_install_and_awkward_captions(awkward_install
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     before = {path: path.stat().st_mtime_ns for path in awkward_install.rglob("*")}
 
-    overall, each = meteor.meteor_scores(
+    overall, each, _ = meteor.meteor_scores(
         ["a dog ||| runs\nfast", "", "a café sign", "two kids"],
         [["a dog is running", "a ||| puppy"], ["a cat"], ["a café sign"], ["", "two children play"]],
     )

@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,15 +28,51 @@ AWKWARD_WORDS = split_words(
         ("hi", "एक कुत्ता दौड़ता है।", "एक कुत्ता दौड़ता है"),
         ("zh_CN", "一只狗<unk>在跑。", "一 只 狗 <unk> 在 跑"),
         ("JA", "犬が 走る。", "犬 が 走 る"),
+        ("German", "3,50 € bei -5 °C, 2.5km um 10:30.", "3,50 € bei -5 °c 2.5km um 10:30"),
+        ("fr", "1\u202f200 m à −3°, 15 % - ou 1/2", "1200 m à -3 ° 15 % ou 1/2"),
+        ("ca", "La col·lecció d’art", "la col·lecció d'art"),
+        ("tur", "IŞIKLI İzmir'de", "ışıklı izmir'de"),
+        ("zho_Hans", "水深-2.5米，iPhone 15占30%。", "水 深 -2.5 米 iphone 15 占 30 %"),
+        ("Japanese", "コーヒー2.5kgとTシャツ", "コ ー ヒ ー 2.5kg と t シ ャ ツ"),
     ],
 )
 def test_splitting(language, text, words):
     assert split_words(text, language) == words.split()
 
 
+@pytest.mark.parametrize("language", ["en", "de", "zh"])
+@pytest.mark.parametrize(
+    "word",
+    ["बिल्ली", "பூனைக்குட்டி", "می\u200cدود", "كَلْبٌ", "כֶּלֶב", "צה״ל", "ශ්\u200dරී", "м'яч", "𞤢𞤣𞤤", "٣٫٥", "-1.5"],
+)
+def test_no_word_is_cut_inside_whatever_the_language(word, language):
+    word = unicodedata.normalize("NFC", word)
+    assert split_words(f"{word}, {word}.", language) == [word, word]
+    assert split_words(join_words([word, word], language), language) == [word, word]
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "words", "joined"),
+    [
+        ("de", "3,50 € bei -5 °C", "3 50 bei 5 c", "3 50 bei 5 c"),
+        ("tr", "IRMAK", "irmak", "irmak"),
+        ("zh", "长2.5km", "长 2 5 k m", "长25km"),
+        ("en", "गाय", "ग ा य", "ग ा य"),
+    ],
+)
+def test_older_models_keep_the_cuts_that_they_were_trained_on(language, text, words, joined):
+    assert split_words(text, language, whole_numbers=False) == words.split()
+    assert join_words(words.split(), language, whole_numbers=False) == joined
+
+
 @pytest.mark.parametrize(
     ("language", "text"),
-    [("en", "the dog's <unk> (red) isn't gonna cost $5"), ("de", "ein <unk> läuft"), ("zh", "一只<unk>在跑")],
+    [
+        ("zh", "长2.5km的route 66占5%"),
+        ("en", "the dog's <unk> (red) isn't gonna cost $5"),
+        ("de", "ein <unk> läuft"),
+        ("zh", "一只<unk>在跑"),
+    ],
 )
 def test_joined_words_read_as_text(language, text):
     assert join_words(split_words(text, language), language) == text
@@ -47,7 +85,7 @@ def test_english_words_in_any_order_come_back(words):
 
 
 @quick
-@given(st.sampled_from(["de", "zh"]), st.text(), st.data())
+@given(st.sampled_from(["de", "zh"]), st.text() | st.text("a1c-+.,:°%€' 狗ー\u0301\u200d"), st.data())
 def test_words_of_other_languages_in_any_order_come_back(language, text, data):
     words = data.draw(st.lists(st.sampled_from([*split_words(text, language), "<unk>"])))
     assert split_words(join_words(words, language), language) == words
@@ -80,14 +118,14 @@ def test_text_that_can_be_split_is_accepted(texts, language):
     assert check_language(texts, language, "captions.csv") is None
 
 
-@pytest.mark.parametrize("language", ["English", "", "zh CN"])
+@pytest.mark.parametrize("language", ["Elvish", "", "zh CN"])
 def test_a_malformed_language_is_refused(language):
     with pytest.raises(JaxcapError, match="not a language code"):
         check_language(["a dog"], language, "captions.csv")
 
 
 def test_dangling_share():
-    assert dangling_share(["a dog with a", "a dog runs", "", "A cat on."]) == 50
+    assert dangling_share([["a", "dog", "with", "a"], ["a", "dog", "runs"], [], ["a", "cat", "on"]]) == 50
     assert dangling_share([]) == 0
 
 

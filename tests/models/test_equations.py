@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxcap import models
+from jaxcap import Decoder, EncoderDecoder, models
 from jaxcap.config import CrossEntropy
 from jaxcap.decoding.rollout import forced, greedy, rollout
 from jaxcap.nn import noise
@@ -108,10 +108,8 @@ def neuraltalk(model, p, image, inputs):
 
 
 def lu(model, p, image, inputs):
-    v, whole = (
-        np.maximum(dense(p["to_regions"], image), 0),
-        np.maximum(dense(p["to_whole"], image.mean(0)), 0),
-    )
+    v = np.maximum(dense(p["to_regions"], image), 0)
+    whole = np.maximum(dense(p["to_whole"], image.mean(0)), 0)
     h = m = np.zeros(WIDTH)
     for token in inputs:
         x = dense(p["from_word"], embedded(p, token)) + dense(p["from_whole"], whole)
@@ -126,6 +124,18 @@ def lu(model, p, image, inputs):
             beta = softmax(np.tanh(keys + query) @ scorer)[-1]
             c, alpha = beta * s + (1 - beta) * c, (1 - beta) * alpha
         yield c + h, alpha
+
+
+def updown(model, p, image, inputs):
+    v = np.maximum(dense(p["to_regions"], image), 0)
+    h1 = c1 = h2 = c2 = np.zeros(WIDTH)
+    for token in inputs:
+        to_first, to_second = np.split(dense(p["from_language"], h2), 2)
+        x = to_first + dense(p["from_whole"], v.mean(0)) + dense(p["from_word"], embedded(p, token))
+        h1, c1 = advance(model, x, dense(p["from_hidden"], h1), h1, c1)
+        z, alpha = attend(p, v, dense(p["to_query"], h1))
+        h2, c2 = advance(model, dense(p["from_seen"], np.concatenate([z, h1])), to_second, h2, c2)
+        yield h2, alpha
 
 
 SIZES = {"width": WIDTH, "embedding_width": 4, "dropout": 0.0}
@@ -144,8 +154,15 @@ CASES = {
     "NeuralTalk": ({}, neuraltalk),
     "SpatialAttention": (ATTENTION, lu),
     "AdaptiveAttention": (ATTENTION, lu),
+    "UpDown": (ATTENTION, updown),
 }
-DECODERS = [name for name in models.__all__ if getattr(getattr(models, name), "task", "") == "captioning"]
+DECODERS = [
+    name
+    for name in models.__all__
+    if issubclass(kind := getattr(models, name), Decoder)
+    and not issubclass(kind, EncoderDecoder | models.Transformer)
+]
+"""The Transformer's oracle is PyTorch, in tests/bench."""
 
 
 def bound(name, **changes):
@@ -267,18 +284,18 @@ def test_stepping_equals_teacher_forcing_under_the_same_dropout(name):
     def scores(seeds):
         memory, state = model.encode(SOURCE)
         choose = forced(jnp.array(TARGETS), jnp.ones(TARGETS.shape, bool), greedy())
-        _, stepped, _ = rollout(model.stepper(seeds), memory, repeat_state(state, 2), choose, 5)
+        _, stepped, _ = rollout(model.decode_step_fn(seeds), memory, repeat_state(state, 2), choose, 5)
         features = model.teacher_force(memory, state, jnp.array(TARGETS), seeds).features
         every = jax.nn.log_softmax(model.logits(features.reshape(20, -1)))
-        taught = every[jnp.arange(20), TARGETS.ravel()].reshape(TARGETS.shape)
-        return stepped, jnp.where(TARGETS == PAD, 0, taught).sum(0)
+        teacher_forced = every[jnp.arange(20), TARGETS.ravel()].reshape(TARGETS.shape)
+        return stepped, jnp.where(TARGETS == PAD, 0, teacher_forced).sum(0)
 
-    stepped, taught = scores(noise.for_sentences(jnp.array([5, 7], jnp.uint32), 2))
-    np.testing.assert_allclose(stepped, taught, rtol=1e-5)
+    stepped, teacher_forced = scores(noise.for_sentences(jnp.array([5, 7], jnp.uint32), 2))
+    np.testing.assert_allclose(stepped, teacher_forced, rtol=1e-5)
     assert not np.allclose(stepped, scores(jnp.full((2, 2), noise.QUIET, jnp.uint32))[0])
 
 
-def test_bfloat16_products_stay_close_to_float32():
+def test_bfloat16_matmuls_stay_close_to_float32():
     model = bound("ShowAttendTell")
     (exact, _), exact_gradients = loss_and_gradient(model)
     with use_precision("bfloat16"):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxcap.data.documents.lanes import LANE, SLOTS, Lanes, PackedDocuments, by_sentence
+from jaxcap.data.documents.packing import ROW_LENGTH, SLOTS, PackedBatch, PackedDocuments, by_sentence
 from jaxcap.models import HAN
 from jaxcap.nn.precision import use_precision
 from tests.models.test_equations import WIDTH, dense, embedded, slopes, softmax
@@ -15,7 +15,9 @@ from tests.models.test_translators import read
 
 MODEL = HAN(width=WIDTH, embedding_width=4, vocabulary_size=9, classes=3)
 DRAW = np.random.default_rng(0)
-DOCUMENTS = [[DRAW.integers(4, 9, n).tolist() for n in own] for own in ([3, LANE, 1, 40, 30], [2] * 8, [1])]
+DOCUMENTS = [
+    [DRAW.integers(4, 9, n).tolist() for n in own] for own in ([3, ROW_LENGTH, 1, 40, 30], [2] * 8, [1])
+]
 CLASSES = np.array([2, 0, 1])
 BATCH = PackedDocuments(DOCUMENTS, 9).padded(np.array([0, 1, 2, -1]), 4)
 SHAPES = jax.eval_shape(MODEL.init, jax.random.key(0), *BATCH)["params"]
@@ -45,7 +47,7 @@ def test_packed_documents_follow_the_equations_in_both_attentions_and_every_grad
         chances, weights, word_weights = equations(PARAMS, document)
         np.testing.assert_allclose(softmax(reading.logits[row]), chances, atol=1e-5)
         np.testing.assert_allclose(reading.sentence_attention[row, : len(document)], weights, atol=1e-5)
-        ours = by_sentence(reading.word_attention[row], Lanes(*(leaf[row] for leaf in BATCH)))
+        ours = by_sentence(reading.word_attention[row], PackedBatch(*(leaf[row] for leaf in BATCH)))
         np.testing.assert_allclose(np.concatenate(ours), np.concatenate(word_weights), atol=1e-5)
 
     def exact(p):
@@ -64,10 +66,8 @@ def test_bfloat16_and_the_benchmarks_baseline_give_the_same_loss():
     state = {"embedding.weight": 2 * PARAMS["embedding"]["embedding"]}
     layers = {"to_classes": PARAMS["to_classes"]}
     for name in ("words", "sentences"):
-        layers[f"{name}.to_keys"], state[f"{name}.context.weight"] = (
-            PARAMS[name]["to_keys"],
-            PARAMS[name]["context"][None],
-        )
+        layers[f"{name}.to_keys"] = PARAMS[name]["to_keys"]
+        state[f"{name}.context.weight"] = PARAMS[name]["context"][None]
         for way, suffix in (("forward", "l0"), ("backward", "l0_reverse")):
             own = PARAMS[name][way]
             values = (
@@ -92,10 +92,10 @@ def test_bfloat16_and_the_benchmarks_baseline_give_the_same_loss():
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.integers(1, LANE), min_size=1, max_size=80))
+@given(st.lists(st.integers(1, ROW_LENGTH), min_size=1, max_size=80))
 def test_packing_loses_no_word_and_keeps_the_order(lengths):
     sentences = [own.tolist() for own in np.split(np.arange(4, 4 + sum(lengths)), np.cumsum(lengths)[:-1])]
     packed = PackedDocuments([sentences], 6000)
-    document = Lanes(*(leaf[0] for leaf in packed.padded(np.zeros(1, int), packed.lanes[0] + 1)))
+    document = PackedBatch(*(leaf[0] for leaf in packed.padded(np.zeros(1, int), packed.row_counts[0] + 1)))
     assert [own.tolist() for own in by_sentence(document.words, document)] == sentences
-    assert packed.lanes[0] <= 2 * sum(lengths) / LANE + len(lengths) / SLOTS + 1
+    assert packed.row_counts[0] <= 2 * sum(lengths) / ROW_LENGTH + len(lengths) / SLOTS + 1

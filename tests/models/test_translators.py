@@ -101,7 +101,8 @@ def test_under_dropout_and_in_bfloat16_stepping_equals_training(name):
     @jax.jit
     def stepped():
         memory, state = model.encode(SOURCES, SEEDS)
-        choose, step = forced(TARGETS, TARGETS >= 0, greedy()), model.stepper(noise.for_sentences(SEEDS, 1))
+        choose = forced(TARGETS, TARGETS >= 0, greedy())
+        step = model.decode_step_fn(noise.for_sentences(SEEDS, 1))
         return rollout(step, memory, repeat_state(state, 1), choose, 6)[1].sum()
 
     with use_precision("bfloat16"):

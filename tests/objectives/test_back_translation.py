@@ -8,10 +8,10 @@ import pytest
 from jaxcap import models
 from jaxcap.config import BackTranslation, CrossEntropy
 from jaxcap.nn import noise
-from jaxcap.objectives.adversary import adversarial_losses, first_adversary
-from jaxcap.objectives.back_translation import reconstruction
+from jaxcap.objectives.back_translation import reconstruction_loss
 from jaxcap.objectives.corruption import dropped_and_shuffled, swapped
 from jaxcap.objectives.cross_entropy import cross_entropy
+from jaxcap.objectives.discriminator import adversarial_losses, initial_discriminator
 from jaxcap.tokens import END, PAD
 from tests.models.test_translators import BAHDANAU, PAIRS, SEEDS, SOURCES, TARGETS, WORDS
 from tests.support import random_model
@@ -48,20 +48,22 @@ def test_dropping_has_its_rate_and_shuffling_its_reach():
 
 def test_without_noise_the_losses_are_cross_entropies_from_the_translation_and_from_a_copy():
     model, sentences = random_model(models.Artetxe(**BAHDANAU), WORDS, (1,)), TARGETS[..., 0].T
-    tallies = jax.jit(
-        lambda: reconstruction(BackTranslation(label_smoothing=0), model, sentences, SOURCES, SEEDS, None)
+    metrics = jax.jit(
+        lambda: reconstruction_loss(
+            BackTranslation(label_smoothing=0), model, sentences, SOURCES, SEEDS, None
+        )
     )()
     plain = jax.jit(
         lambda source: cross_entropy(CrossEntropy(), model, source, TARGETS, SEEDS, 0.0)["loss"][0]
     )
     copies = jnp.where(sentences == PAD, PAD, sentences + WORDS)
-    assert tallies["back_translation"][0] == pytest.approx(float(plain(SOURCES)), rel=1e-5)
-    assert tallies["denoising"][0] == pytest.approx(float(plain(copies)), rel=1e-5)
-    assert tallies["loss"][1] == 2 * sum(len(target) for _, target in PAIRS)
+    assert metrics["back_translation"][0] == pytest.approx(float(plain(SOURCES)), rel=1e-5)
+    assert metrics["denoising"][0] == pytest.approx(float(plain(copies)), rel=1e-5)
+    assert metrics["loss"][1] == 2 * sum(len(target) for _, target in PAIRS)
 
 
-def test_the_adversary_and_the_encoder_each_learn_from_their_own_loss_alone():
-    params = first_adversary(3, 0) | {"scorer": np.ones(128, np.float32)}
+def test_the_discriminator_and_the_encoder_each_learn_from_their_own_loss_alone():
+    params = initial_discriminator(3, 0) | {"scorer": np.ones(128, np.float32)}
     states, mask = jax.random.normal(jax.random.key(1), (2, 2, 3)), jnp.array([[True, True], [True, False]])
 
     def sizes(name):
@@ -71,5 +73,5 @@ def test_the_adversary_and_the_encoder_each_learn_from_their_own_loss_alone():
         of_params, of_states = jax.jit(jax.grad(loss, (0, 1)))(params, states)
         return bool(of_params["scorer"].any()), of_states.any(-1).tolist()
 
-    assert sizes("adversary") == (True, [[False, False], [False, False]])
-    assert sizes("deception") == (False, mask.tolist())
+    assert sizes("discriminator_loss") == (True, [[False, False], [False, False]])
+    assert sizes("adversarial_loss") == (False, mask.tolist())

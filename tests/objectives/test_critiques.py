@@ -7,10 +7,10 @@ import pytest
 
 from jaxcap import models
 from jaxcap.config import CrossEntropy
-from jaxcap.models.critics import AspectFusion
-from jaxcap.nn.bound import Bound, for_vocabulary, initial_params
+from jaxcap.models.critique import AspectFusion
+from jaxcap.nn.bound import BoundDecoder, initial_params, with_vocabulary
 from jaxcap.nn.precision import use_precision
-from jaxcap.objectives.critiques import aspect_loss, drafted, score_loss
+from jaxcap.objectives.critiques import aspect_loss, decode_aspects, score_loss
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.tokens import END, PAD, START
 from tests.models.test_equations import (
@@ -79,9 +79,9 @@ def test_a_missing_score_adds_no_loss_and_no_gradient():
 def test_fusion_follows_its_equations_over_the_real_steps_alone(each):
     captioners = stacked(each)
     captioners.params["to_words"]["bias"] = captioners.params["to_words"]["bias"].at[:, END].add(2)
-    ((image, states), mask), tokens = jax.jit(lambda: drafted(captioners, SOURCE, 6))()
+    ((image, states), mask), tokens = jax.jit(lambda: decode_aspects(captioners, SOURCE, 6))()
     assert not mask.all() and (mask == (tokens != PAD).reshape(2, -1)).all()
-    model = for_vocabulary(AspectFusion(width=WIDTH, dropout=0), WORDS)
+    model = with_vocabulary(AspectFusion(width=WIDTH, dropout=0), WORDS)
     shapes = jax.eval_shape(
         lambda: initial_params(model, jax.random.key(0), ((image[:1], states[:1]), mask[:1]))
     )
@@ -104,7 +104,7 @@ def test_fusion_follows_its_equations_over_the_real_steps_alone(each):
                 expected -= np.log(softmax(logits)[token])
 
     spoilt = (image, jnp.where(mask[..., None], states, 1e3)), mask
-    fusion = Bound(model, jax.device_put(p), WORDS)
+    fusion = BoundDecoder(model, jax.device_put(p))
     loss = jax.jit(
         lambda: cross_entropy(CrossEntropy(), fusion, spoilt, jnp.array(TARGETS), SEEDS, 0.0)["loss"][0]
     )()

@@ -17,8 +17,8 @@ from jaxcap.nn import noise
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.objectives.mixer import mixer, sampled_tokens
 from jaxcap.objectives.rewards import build_reward
+from jaxcap.objectives.rollouts import RewardContext, Rollouts, rollout_metrics, run_rollouts
 from jaxcap.objectives.self_critical import self_critical
-from jaxcap.objectives.trials import Judge, Trials, describe, run_trials
 from jaxcap.tokens import END, PAD, UNKNOWN
 from tests.support import random_model
 
@@ -39,8 +39,8 @@ def tiny(dropout=0.0):
     return random_model(Att2in(width=4, embedding_width=3, attention_width=2, dropout=dropout), 6, spread=0.4)
 
 
-def judge(copies=1):
-    return Judge(REWARD, REFERENCES.repeat(copies, 0), None, LENGTH, (UNKNOWN,))
+def context(copies=1):
+    return RewardContext(REWARD, REFERENCES.repeat(copies, 0), None, LENGTH, (UNKNOWN,))
 
 
 def seeds(count, key=0):
@@ -62,8 +62,8 @@ def gradient(loss, model):
     )[0]
 
 
-def mean_loss(tallies):
-    return tallies["loss"][0] / tallies["loss"][1]
+def mean_loss(metrics):
+    return metrics["loss"][0] / metrics["loss"][1]
 
 
 def assert_close(estimate, exact):
@@ -81,42 +81,44 @@ def test_the_mean_gradient_of_scst_equals_exact_enumeration(baseline, temperatur
     settings, copies = SelfCritical(samples=4, baseline=baseline, temperature=temperature), 12_000
     source = SOURCE.repeat(copies, 0)
     estimate = gradient(
-        lambda m: mean_loss(self_critical(settings, m, source, judge(copies), seeds(copies))), model
+        lambda m: mean_loss(self_critical(settings, m, source, context(copies), seeds(copies))), model
     )
     assert_close(estimate, exact)
 
 
 @jax.jit
-def noisy_trials(key):
+def noisy_rollouts(key):
     model, own = tiny(dropout=0.5), noise.for_sentences(seeds(1, key), 30)
-    return run_trials(model, *model.encode(SOURCE), own, sampled(own), judge()), own
+    return run_rollouts(model, *model.encode(SOURCE), own, sampled(own), context()), own
 
 
 def test_the_gradient_reaches_the_end_token_and_nothing_after_it():
-    model, (trials, own) = tiny(dropout=0.5), noisy_trials(0)
-    samples = np.asarray(trials.samples[:, 0].T)
+    model, (rollouts, own) = tiny(dropout=0.5), noisy_rollouts(0)
+    samples = np.asarray(rollouts.samples[:, 0].T)
     assert (samples[:, 0] == END).any() and (samples[samples[:, 0] == END, 1:] == PAD).all()
-    advantages = trials.rewards[0] - trials.greedy_reward[0]
+    advantages = rollouts.rewards[0] - rollouts.greedy_reward[0]
     expected = gradient(lambda m: -log_probabilities(m, samples, own).sum(1) @ advantages, model)
     settings = SelfCritical(samples=30)
-    actual = gradient(lambda m: self_critical(settings, m, SOURCE, judge(), seeds(1))["loss"][0], model)
+    actual = gradient(lambda m: self_critical(settings, m, SOURCE, context(), seeds(1))["loss"][0], model)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 def test_the_greedy_baseline_is_what_prediction_gives_for_any_key():
     model = tiny(dropout=0.5)
     settings = Decoding(beam_size=1, max_length=LENGTH)
-    predicted = search(model.stepper(), *model.encode(SOURCE), jnp.arange(1), settings).tokens[0, 0]
+    predicted = search(model.decode_step_fn(), *model.encode(SOURCE), jnp.arange(1), settings).tokens[0, 0]
     for key in range(20):
-        np.testing.assert_array_equal(noisy_trials(key)[0].greedy[:, 0], predicted)
+        np.testing.assert_array_equal(noisy_rollouts(key)[0].greedy[:, 0], predicted)
 
 
 def test_length_and_dangling_endings_count_real_images_only():
     greedy = jnp.array([[5, 4, END], [4, 5, 5], [END, PAD, PAD], [4, END, PAD]]).T
     references = REFERENCES.repeat(4, 0).at[3].set(PAD)
-    trials = Trials(greedy[..., None], jnp.ones((4, 1)), greedy, jnp.ones(4), None)
-    tallies = describe(trials, Judge(REWARD, references, jnp.arange(6) == 4, LENGTH), jnp.ones((4, 1), bool))
-    assert tallies["length"] == (5, 3) and tallies["dangling"] == (100, 3)
+    rollouts = Rollouts(greedy[..., None], jnp.ones((4, 1)), greedy, jnp.ones(4), None)
+    metrics = rollout_metrics(
+        rollouts, RewardContext(REWARD, references, jnp.arange(6) == 4, LENGTH), jnp.ones((4, 1), bool)
+    )
+    assert metrics["length"] == (5, 3) and metrics["dangling"] == (100, 3)
 
 
 def mixed(model, baseline, copies):
@@ -124,7 +126,7 @@ def mixed(model, baseline, copies):
     targets = jnp.broadcast_to(jnp.array([4, 5, END])[:, None, None], (LENGTH, copies, 4))
     source = SOURCE.repeat(copies, 0)
     return mixer(
-        Mixer(words_per_stage=2), model, baseline, source, targets, judge(copies), seeds(copies), 0.0
+        Mixer(words_per_stage=2), model, baseline, source, targets, context(copies), seeds(copies), 0.0
     )
 
 
@@ -144,8 +146,8 @@ def test_mixers_mean_gradient_is_exact_whatever_its_baseline():
 
 def test_mixers_baseline_learns_by_squared_error():
     def losses(baseline):
-        tallies = mixed(tiny(), baseline, 50)
-        return jnp.stack([tallies["loss"][0], tallies["baseline_error"][0]])
+        metrics = mixed(tiny(), baseline, 50)
+        return jnp.stack([metrics["loss"][0], metrics["baseline_error"][0]])
 
     slopes = jax.jit(jax.jacrev(losses))({"slope": jnp.zeros(4), "intercept": jnp.zeros(())})
     assert slopes["intercept"][0] < 0

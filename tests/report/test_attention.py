@@ -41,6 +41,14 @@ def test_the_light_falls_on_the_attended_cell(cell):
     assert np.unravel_index(by_cell.argmax(), (3, 5)) == cell
 
 
+@pytest.mark.parametrize("level", [0, 40, 128, 255])
+def test_attention_is_a_colour_that_no_grey_scan_has(level):
+    panel = np.asarray(
+        attention._spotlight(Image.new("RGB", (90, 90), (level,) * 3), np.diag([0, 1, 0]))
+    ).astype(int)
+    assert panel[45, 45, 0] - panel[45, 45, 2] > 60 and panel[2, 2, 2] - panel[2, 2, 0] > 40
+
+
 def test_attention_shows_on_a_black_photograph():
     panel = attention._spotlight(Image.new("RGB", (90, 90)), np.diag([0, 1, 0]))
     rows, columns = np.nonzero(np.asarray(panel)[..., 0] > 128)
@@ -51,7 +59,8 @@ def test_attention_shows_on_a_black_photograph():
 def test_every_word_has_a_whole_panel_of_its_own(count):
     photograph = Image.new("RGB", (224, 224), RED)
     lit, dark = (draw_attention(photograph, ["a"] * count, np.full((count, 2, 2), x)) for x in (1, 0))
-    assert red_mask(lit).sum() - red_mask(dark).sum() == count * 224 * 224
+    amber = np.asarray(attention._spotlight(photograph, np.ones((2, 2))))[0, 0]
+    assert [(np.asarray(sheet) == amber).all(-1).sum() for sheet in (lit, dark)] == [count * 224 * 224, 0]
 
 
 def test_odd_words_and_weights_are_drawn():
@@ -74,5 +83,21 @@ def test_an_installed_font_is_used_for_characters_that_the_default_lacks(tmp_pat
     files = [str(tmp_path / "damaged.ttf"), str(tmp_path / "cat.ttf")]
     monkeypatch.setattr(fonts, "_installed_fonts", lambda: files)
     choose = fonts.font_for.__wrapped__
-    assert choose(frozenset("猫")) == files[1]
-    assert choose(frozenset("cat")).endswith("DejaVuSans.ttf")
+    assert choose("猫") == files[1]
+    assert choose("cat").endswith("DejaVuSans.ttf")
+
+
+@pytest.mark.parametrize(
+    ("words", "script", "font"),
+    [
+        (["बिल्ली", "सोती"], "Devanagari", "Noto Sans Devanagari"),
+        (["猫", "が", "cat"], "Han", "Noto Sans CJK"),
+    ],
+)
+def test_one_warning_names_the_font_that_is_missing(words, script, font, monkeypatch, logs):
+    monkeypatch.setattr(fonts, "_installed_fonts", list)
+    monkeypatch.setattr(fonts, "_reported", set())
+    monkeypatch.setattr(attention, "font_for", fonts.font_for.__wrapped__)
+    attention.draw_attention(Image.new("RGB", (8, 8)), words, np.full((len(words), 2, 2), 0.25))
+    assert logs.text.count("Install") == 1
+    assert f"the {script} script" in logs.text and f"Install {font}." in logs.text

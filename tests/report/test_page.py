@@ -4,8 +4,9 @@ import sys
 
 from PIL import Image
 
+from jaxcap.metrics.parts import label
 from jaxcap.report import curves
-from jaxcap.report.page import Example, render_prediction, render_report
+from jaxcap.report.page import Drawing, Example, render_prediction, render_report
 
 MARKUP = "<script>alert(1)</script> $\\nonsense{$ {{ 7 * 7 }}"
 LOG = [
@@ -33,6 +34,11 @@ def test_the_log_is_sorted_into_charts():
     }
 
 
+def test_a_translators_validation_bleu_has_a_chart():
+    (chart,) = curves.plan_charts([{"step": 1, "stage": "cross_entropy", "val/bleu": 3.0}])
+    assert chart.title == "Validation BLEU"
+
+
 def test_a_change_of_stage_is_marked_on_the_charts_that_span_it():
     changes = curves.stage_changes(LOG)
     assert changes == [(2, "scst")]
@@ -44,7 +50,7 @@ def test_a_change_of_stage_is_marked_on_the_charts_that_span_it():
 
 def test_labels_keep_prefixes_and_official_spellings():
     keys = ["val/en-de/bleu", "chrf", "gradient_norm"]
-    assert [curves.label(key) for key in keys] == ["Validation en-de BLEU", "chrF", "Gradient norm"]
+    assert [label(key) for key in keys] == ["Validation en-de BLEU", "chrF", "Gradient norm"]
 
 
 def test_a_file_name_that_is_not_utf8_can_be_written():
@@ -61,7 +67,7 @@ def test_scores_and_nested_settings_are_shown():
         results={"val": {"cider": 52.34}, "test": {"cider": 50.0, "bleu4": 19.96}},
         settings={"train": {"steps": 7}},
     )
-    assert re.findall("<td>(.*)</td>", page) == ["52.3", "–", "50.0", "20.0"]
+    assert re.findall("<td>(.*)</td>", page) == ["52.3", "50.0", "20.0"]
     assert "<dt>train.steps</dt><dd>7</dd>" in page
 
 
@@ -72,7 +78,10 @@ def test_users_text_stays_text_and_nothing_is_fetched():
         settings={MARKUP: MARKUP},
         results={MARKUP: {MARKUP: 1.0}},
         log=[{"step": 1, "stage": "first", MARKUP: 1.0}, {"step": 2, "stage": MARKUP, MARKUP: 2.0}],
-        examples=[Example(MARKUP, MARKUP, [MARKUP], Image.new("RGBA", (8, 8))), Example("b", "", [], None)],
+        examples=[
+            Example(MARKUP, MARKUP, [MARKUP], Drawing(Image.new("RGBA", (8, 8)), legend=MARKUP)),
+            Example("b", "", [], None),
+        ],
     )
     assert "<script" not in page.lower()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; $\\nonsense{$ {{ 7 * 7 }}" in page
@@ -81,7 +90,7 @@ def test_users_text_stays_text_and_nothing_is_fetched():
 
 def test_a_prediction_shows_itself_and_leaves_its_picture_alone():
     picture = Image.new("RGB", (2000, 10))
-    fragment = render_prediction(MARKUP, picture)
+    fragment = render_prediction(MARKUP, Drawing(picture))
     assert "data:image/jpeg" in fragment and "<script" not in fragment
     assert picture.size == (2000, 10)
     assert "<img" not in render_prediction("a dog", None)

@@ -11,8 +11,8 @@ from scipy.stats import spearmanr
 
 import jaxcap as api
 from jaxcap.training import checkpoints
-from jaxcap.training.learner import weights_of
 from jaxcap.training.loop import Loop
+from jaxcap.training.stage import scored_params
 from tests.support import assert_same_run, jaxcap, log_rows, read_json, refusal
 
 SMALL = {
@@ -57,7 +57,7 @@ def run(tmp_path_factory, critiques):
 
 def test_the_captioners_and_the_scorer_stay_frozen_during_fusion(run):
     scorer, captioners, fusion = read_json(run / "progress.json")["stages"]
-    last = weights_of(checkpoints.restore(run / "checkpoints" / fusion["latest"]))
+    last = scored_params(checkpoints.restore(run / "checkpoints" / fusion["latest"]))
     for stage in (scorer, captioners):
         handed_on = checkpoints.restore(run / "checkpoints" / stage["result"])
         jax.tree.map(np.testing.assert_array_equal, handed_on[stage["name"]], last[stage["name"]])
@@ -69,8 +69,8 @@ def test_it_resumes_exactly_from_within_any_stage(run, critiques, tmp_path):
 
     def commit_and_stop(loop):
         commit(loop)
-        if loop.records[-1].step == 15 and loop.records[-1].name not in seen:
-            seen.append(loop.records[-1].name)
+        if loop.progress[-1].step == 15 and loop.progress[-1].name not in seen:
+            seen.append(loop.progress[-1].name)
             raise KeyboardInterrupt
 
     with mock.patch.object(Loop, "commit", commit_and_stop):
@@ -106,8 +106,8 @@ def test_init_from_gives_every_aspect_the_captioners_weights_and_more_words(trai
     changes |= {"exp": "aesthetic_oriented", "init_from": trained, "train.steps": 1, "train.learning_rate": 0}
     assert "gains 6 words" in jaxcap(*flags(critiques, tmp_path, changes)).err
     before, after = api.load(trained), api.load(tmp_path)
-    assert before._writer.vocabulary.word_ids().items() < after._writer.vocabulary.word_ids().items()
-    for old, new in zip(*map(jax.tree.leaves, (before._weights, after._weights["captioners"])), strict=True):
+    assert before.vocabulary.word_ids().items() < after.vocabulary.word_ids().items()
+    for old, new in zip(*map(jax.tree.leaves, (before.params, after.params["captioners"])), strict=True):
         np.testing.assert_allclose(new, np.stack([old, old]), rtol=1e-6)
     for each in after.predict(critiques)[:6]:
         assert each.output == max(each.aspects.values()).output

@@ -83,8 +83,11 @@ def test_evaluate_scores_a_new_table_whole_and_counts_an_unseen_class_as_wrong(r
     table = write(tmp_path / "new.csv", [("text", "label"), (GOOD, "Pleased"), (f"{GOOD} Yes.", "ecstatic")])
     result = jaxcap("evaluate", run, f"--data={table}")
     assert "count as wrong" in result.err and "'ecstatic'" in result.err
-    assert [line.split() for line in result.out.splitlines()[1:]] == [
-        ["50.0", "33.3"], [], ["True", "\\", "predicted", "pleased", "ecstatic", "F1"],
+    rows = [line.split() for line in result.out.splitlines()]
+    assert [rows[1][:2], rows[2][:3]] == [["Accuracy", "50.0"], ["Macro", "F1", "33.3"]]
+    assert ["Scored", "2", "-"] in rows and ["Left", "out", "0", "-"] in rows
+    assert rows[-4:] == [
+        [], ["True", "\\", "predicted", "pleased", "ecstatic", "F1"],
         ["pleased", "1", "0", "66.7"], ["ecstatic", "1", "0", "0.0"],
     ]  # fmt: skip
 
@@ -126,10 +129,13 @@ def test_markup_stays_text_in_a_browser(browser, tmp_path):
     ("arguments", "cause"),
     [
         (["--decode.beam_size=2"], "--decode.beam_size is for"),
-        (["--vocabulary.kind=subword"], "whole words"),
+        (["--vocabulary.kind=subword"], "--vocabulary.kind is for"),
         (["--data={one}"], "one class"),
-        (["--data={one}", "--columns.text=text", "--columns.text=body"], "no column for --columns.text=body"),
-        (["--data={one}", "--init_from={run}"], "has no class same"),
+        (
+            ["--data={one}", "--columns.text=text", "--columns.text=body"],
+            "no column for --columns.text=text,body",
+        ),
+        (["--data={one}", "--init_from={run}"], "only the new class same"),
     ],
 )
 def test_mistakes_name_their_cause(arguments, cause, run, tmp_path):
@@ -139,7 +145,7 @@ def test_mistakes_name_their_cause(arguments, cause, run, tmp_path):
 
 
 def test_a_runs_groups_still_divide_its_table_when_that_is_named_again(tmp_path):
-    rows = [(row["text"], row["label"], number % 40) for number, row in enumerate(notes()[:200])]
+    rows = [(f"Well. {row['text']}", row["label"], number % 40) for number, row in enumerate(notes()[:200])]
     table = write(tmp_path / "a.csv", [("text", "label", "hotel"), *rows])
     config = api.experiment("han", data=table, columns={"group": "hotel"})
     shutil.copytree(ROOT / "tests/compatibility/format-1/classification-export", tmp_path / "run")

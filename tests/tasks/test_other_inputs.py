@@ -11,7 +11,6 @@ import safetensors.numpy
 import jaxcap as api
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.nn.encoders import load_encoder
-from jaxcap.training.progress import best_weights
 from tests.support import jaxcap, log_rows, read_json, refusal, tiny
 
 
@@ -36,7 +35,7 @@ def test_own_features_train_and_predict_without_photographs(photos, trained, tmp
     assert run.evaluate("val")["cider"] == run.results["val"]["cider"]
     assert "--features" in refusal("evaluate", run.folder, f"--data={table}")
     assert "same --features" in refusal("evaluate", run.folder, f"--ensemble={trained}")
-    assert "made with --features" in refusal(*tiny(photos, run.folder))
+    assert "made with your own --features" in refusal(*tiny(photos, run.folder))
     (tmp_path / "new").mkdir()
     for number in (60, 61, 62):
         np.save(tmp_path / f"new/{number}.npy", regions_of(number))
@@ -53,7 +52,7 @@ def test_word_vectors_start_the_embedding_and_a_wrong_width_is_refused(photos, t
     assert "--model.embedding_width=8" in refusal(*wide)
     assert "found 2 of the 10 words (20%)" in jaxcap(*tiny(photos, tmp_path / "run", changes)).err
     ids = Vocabulary((tmp_path / "run/vocabulary.model").read_bytes()).encode("red wall")
-    rows = best_weights(tmp_path / "run")["embedding"]["embedding"][ids]
+    rows = api.load(tmp_path / "run").params["embedding"]["embedding"][ids]
     np.testing.assert_allclose(rows / -rows[1, 0], list(vectors.values()), rtol=1e-5)
 
 
@@ -84,12 +83,12 @@ def test_a_fine_tuned_encoder_is_saved_used_and_inherited(photos, tmp_path):
     jaxcap(*tiny(photos, folder, changes | {"train.steps": None, "train.average": 0}))
     stages = read_json(folder / "progress.json")["stages"]
     assert [(stage["name"], stage["step"]) for stage in stages] == [("cross_entropy", 4), ("finetune", 20)]
-    published, tuned = load_encoder(str(file)).params, best_weights(folder)["image_encoder"]
+    published, tuned = load_encoder(str(file)).params, api.load(folder).params["image_encoder"]
     assert 1e-4 < np.abs(tuned["patches"]["matrix"] - published["patches"]["matrix"]).max() < 20 * 2e-4
     file.unlink()
 
     run = api.load(shutil.move(folder, tmp_path / "moved"))
-    jax.tree.map(np.testing.assert_array_equal, run._trained.encoder.params, tuned)
+    jax.tree.map(np.testing.assert_array_equal, run.saved.assets.encoder_with(run.params).params, tuned)
     assert run.evaluate("val")["cider"] == max(row.get("val/cider", 0) for row in log_rows(run.folder)) > 0
     still = {"train": {"steps": 1, "learning_rate": 0, "batch_size": 8}, "decode": {"length_penalty": 1}}
     api.train(

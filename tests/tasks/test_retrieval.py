@@ -97,9 +97,11 @@ def test_it_goes_on_from_another_retrieval_run(run, photos, tmp_path):
 
 def test_what_needs_a_decoder_is_refused(run, trained, photos, tmp_path):
     assert "--sentences" in refusal("predict", run, photos)
-    assert "no caption decoder" in refusal("--exp=scst", f"--init_from={run}", f"--workdir={tmp_path}")
+    assert "has no model for captioning" in refusal(
+        "--exp=scst", f"--init_from={run}", f"--workdir={tmp_path}"
+    )
     assert "is a retrieval run" in refusal("evaluate", trained, f"--ensemble={run}")
-    assert "decodes nothing" in refusal("evaluate", run, "--decode.beam_size=5")
+    assert "--decode.beam_size is for" in refusal("evaluate", run, "--decode.beam_size=5")
 
 
 @pytest.mark.slow

@@ -2,15 +2,22 @@ import json
 import math
 import shutil
 
+import numpy as np
 import pytest
 
 import jaxcap as api
 from jaxcap import settings
 from jaxcap.data.scenes import scenes_folder
 from jaxcap.data.vocabulary import Vocabulary
-from jaxcap.tasks.experiments import built_in_experiments
-from jaxcap.tasks.writing.batches import Needs
+from jaxcap.experiment_files import built_in_experiments
+from jaxcap.generation.stages import Needs
+from jaxcap.main import main
+from jaxcap.runs import saved_config
+from jaxcap.tasks.base import task_of
+from jaxcap.tasks.images.batches import TrainingImages
 from jaxcap.tokens import UNKNOWN
+from jaxcap.training.devices import Devices
+from tests.data.reading import by_split
 from tests.support import finish, jaxcap, log_rows, read_json, refusal, start, tiny
 
 
@@ -20,10 +27,8 @@ def test_the_default_command_learns_unseen_scenes_and_looks_at_what_it_names(tmp
     run = api.load("runs/show_attend_tell-scenes")
     assert run.results["test"]["bleu4"] > 60
 
-    objects, names = (
-        read_json(scenes_folder() / "objects.json"),
-        read_json(run.folder / "data.json")["splits"]["test"],
-    )
+    objects = read_json(scenes_folder() / "objects.json")
+    names = read_json(run.folder / "data.json")["splits"]["test"]
     hits = []
     for name, prediction in zip(names, run.predict([scenes_folder() / name for name in names]), strict=True):
         things = objects[name.rpartition("/")[2]]
@@ -59,6 +64,7 @@ def test_the_run_folder_is_complete(trained):
     assert {path.name for path in trained.glob("[!.]*")} == {
         *("config.json", "data.json", "vocabulary.model", "feature_scaling.safetensors", "checkpoints"),
         *("progress.json", "metrics.jsonl", "tensorboard", "results.json", "report.html"),
+        *("lengths.json", "trained_on.safetensors", "val_outputs.jsonl", "test_outputs.jsonl"),
     }
     assert "zebra" in (trained / "report.html").read_text()
 
@@ -87,24 +93,20 @@ def test_a_word_seen_only_in_test_is_unknown(trained):
     assert known != UNKNOWN == unseen
 
 
-def test_every_caption_trains_once_an_epoch_however_many_an_image_has(photos):
-    import numpy as np
-
-    from jaxcap.nn.encoders import load_encoder
-    from jaxcap.tasks.captioning import dataset
-    from jaxcap.tasks.captioning.batches import TrainingSet
-    from jaxcap.tasks.image_features import FeatureExtractor
-    from jaxcap.training.devices import Devices
-
-    captions = dataset.read_data(api.experiment("fc", data=photos), None)
-    train = dataset.with_features(captions.splits, FeatureExtractor(load_encoder("pixels")))["train"]
-    sentences = [f"{number} x" for number in range(sum(len(image.captions) for image in train.images))]
-    vocabulary = Vocabulary.build(sentences, kind="word", min_count=1, size=999)
-    data = TrainingSet(train, sentences, vocabulary, Devices())
+def test_every_caption_trains_once_an_epoch_however_many_an_image_has(trained):
+    run = api.load(trained)
+    assets, images = run.saved.assets, by_split(run.task.read(run.config))["train"]
+    data = TrainingImages(images, assets.extractor("float32").stored(images), assets, Devices())
+    sentences = sorted(assets.tokenise(text) for image in images for text in image.captions)
     for field, wanted in [("targets", True), ("references", False)]:
-        batches = data.batches(7, 0, Needs(targets=wanted, references=not wanted))
-        rows = np.concatenate([getattr(b, field) for b in batches.between(0, batches.plan.steps_per_epoch)])
-        assert sorted(filter(None, map(vocabulary.decode, rows.reshape(-1, 3)))) == sorted(sentences)
+        batches = data.batches(run.config.with_training(batch_size=7), Needs(wanted, not wanted))
+        rows = [
+            row
+            for batch in batches.between(0, batches.steps_per_epoch)
+            for rows in np.array(getattr(batch, field))
+            for row in rows
+        ]
+        assert sorted(filter(None, map(run.vocabulary.decode, rows))) == sentences
 
 
 def test_features_and_vocabulary_follow_replaced_files(photos, trained, tmp_path):
@@ -129,14 +131,17 @@ def test_chinese_needs_its_flag_and_gets_no_english_measures(photos, tmp_path):
 
 @pytest.mark.parametrize("name", ["show_attend_tell", "scst", "mixer", "rnnsearch"])
 def test_every_setting_is_in_the_help_and_survives_saving(name, tmp_path, capsys):
-    from jaxcap.main import main
-    from jaxcap.tasks import saved_config
-
     config = api.experiment(name)
     with pytest.raises(SystemExit):
         main([f"--exp={name}", "--help"])
     text = capsys.readouterr().out
-    assert all(f"--{flag} " in text for flag in settings.list_settings(config) if config.uses(flag))
+    offered = {flag for flag in settings.list_settings(config) if f"  --{flag} " in text}
+    assert offered == {
+        flag for flag in settings.list_settings(config) if task_of(config).offers(config, flag)
+    }
+    assert ("encoder" in offered) != ("languages" in offered) and (
+        "pretrain.epochs" in offered
+    ) == config.pretrains
     (tmp_path / "config.json").write_text(json.dumps(saved_config.to_saved(config)))
     assert saved_config.from_saved(tmp_path, trust_code=False) == config
 

@@ -61,7 +61,7 @@ def test_the_scores_are_sacrebleus_of_what_predict_prints(run, phrases):
         assert results["test"][f"{name}_signature"] == str(metric.get_signature())
     assert results["val"]["bleu"] == max(row.get("val/bleu", 0) for row in log_rows(run))
     assert outputs[0].startswith("The ") and outputs[0].endswith(".") and " ." not in outputs[0]
-    assert "Z" not in "".join(api.load(run)._writer.vocabulary.pieces(range(500)))
+    assert "Z" not in "".join(api.load(run).vocabulary.entries)
 
 
 def test_evaluate_scores_a_prefix_or_a_table_whole_unless_it_was_trained_on(run, phrases, tmp_path):
@@ -79,8 +79,7 @@ def test_evaluate_scores_a_prefix_or_a_table_whole_unless_it_was_trained_on(run,
             json.loads(jaxcap("evaluate", run, "--json", *more).out)
             == read_json(run / "results.json")["test"]
         )
-    seen = jaxcap("evaluate", run, table("train"))
-    assert "test sentences were also trained on" in seen.err and "tok:13a" in seen.out
+    assert "that training has not seen" in refusal("evaluate", run, table("train"))
     assert "translates only de-en" in refusal("evaluate", run, "--languages=en-de")
 
 
@@ -91,7 +90,7 @@ def test_lines_stay_lines_in_every_output(run, tmp_path):
     printed = jaxcap("predict", run, "-", f"--output={tmp_path / 'out.en'}", stdin=text)
     first, empty, spaces, odd, _ = printed.out.splitlines()
     assert first == odd != "" == empty == spaces and (tmp_path / "out.en").read_text() == printed.out
-    assert "characters that the run does not know: line 5" in printed.err
+    assert not printed.err  # what training never saw is spelt in bytes
 
     more = "--json", f"--output={tmp_path / 'out.csv'}", f"--attention={tmp_path / 'pictures'}"
     objects = list(map(json.loads, jaxcap("predict", run, tmp_path / "in.de", *more).out.splitlines()))
@@ -119,12 +118,14 @@ def test_batch_mates_change_nothing_and_every_cut_is_warned_of(run, logs):
     np.testing.assert_allclose(alone.attention, beside.attention, atol=1e-6)
     assert alone.attention.shape == (len(alone.tokens), len(alone.source_tokens))
     np.testing.assert_allclose(alone.attention.sum(1), 1, rtol=1e-5)
-    assert (
-        len(long.source_tokens) == 256
-        and "cut to 255 tokens; give each sentence its own line: line 1" in logs.text
-    )
-    loaded.predict(["", SENTENCE], decode={"max_length": 3, "beam_size": 1})
-    assert "--decode.max_length: line 2" in logs.text and "<img" in alone._repr_html_()
+    assert long.source_tokens.count("Hund") == 300 and "<img" in alone._repr_html_()
+    _, cut = loaded.predict(["", SENTENCE], decode={"max_length": 3, "beam_size": 1})
+    assert cut.is_cut and "the output is cut" in logs.text
+
+
+def test_a_long_line_is_translated_sentence_by_sentence(run):
+    alone, long = api.load(run).predict([SENTENCE, " ".join([SENTENCE] * 40)])
+    assert long.output == " ".join([alone.output] * 40)
 
 
 def test_the_report_has_alignments_signatures_and_bleu_by_length(run):

@@ -64,7 +64,12 @@ def test_no_pairing_of_lines_and_no_reference_reaches_training_or_the_choice_of_
         jax.tree.map(np.testing.assert_array_equal, *states)
     best = max(row.get("val/round_trip", 0) for row in log_rows(run))
     assert ours[0]["best_score"] == theirs[0]["best_score"] == best > 0
-    assert read_json(tmp_path / "run/results.json")["val"].keys() == {"round_trip", "agreement"}
+    assert read_json(tmp_path / "run/results.json")["val"].keys() == {
+        "round_trip",
+        "agreement",
+        "scored",
+        "left_out",
+    }
 
 
 def test_one_run_translates_and_is_scored_both_ways(run):
@@ -89,7 +94,7 @@ def test_the_dictionary_is_induced_from_counts_and_scored_on_request(run, tmp_pa
 
 @pytest.mark.slow
 def test_the_users_vectors_are_turned_together_and_artetxe_keeps_them(run, tmp_path):
-    lexicon, changes = api.load(run)._writer.lexicon, {"exp": "unsupervised_artetxe", "train.steps": 2}
+    lexicon, changes = api.load(run).saved.assets.lexicon, {"exp": "unsupervised_artetxe", "train.steps": 2}
     for side, flag in enumerate(("word_vectors", "target_word_vectors")):
         vectors = lexicon.vectors[side] @ ortho_group.rvs(lexicon.vectors[side].shape[1], random_state=side)
         rows = (
@@ -100,16 +105,16 @@ def test_the_users_vectors_are_turned_together_and_artetxe_keeps_them(run, tmp_p
         changes[flag].write_text("".join(rows), encoding="utf-8")
     jaxcap(*flags(habits_folder(), tmp_path / "run", changes))
     loaded = api.load(tmp_path / "run")
-    assert np.mean(loaded._writer.lexicon.translations[0] == lexicon.translations[0]) > 0.8
-    kept = loaded._weights["vectors_0"]["embedding"][4 : 4 + len(lexicon.vectors[0])]
-    is_given = loaded._writer.lexicon.vectors[0].any(1)
-    np.testing.assert_allclose(kept[is_given], loaded._writer.lexicon.vectors[0][is_given], atol=1e-6)
+    assert np.mean(loaded.saved.assets.lexicon.translations[0] == lexicon.translations[0]) > 0.8
+    kept = loaded.params["vectors_0"]["embedding"][4 : 4 + len(lexicon.vectors[0])]
+    is_given = loaded.saved.assets.lexicon.vectors[0].any(1)
+    np.testing.assert_allclose(kept[is_given], loaded.saved.assets.lexicon.vectors[0][is_given], atol=1e-6)
 
 
 def test_vectors_of_unequal_width_are_named(run, tmp_path):
     changes = {flag: tmp_path / f"{flag}.vec" for flag in ("word_vectors", "target_word_vectors")}
     for width, file, vocabulary in zip(
-        (2, 3), changes.values(), api.load(run)._writer.lexicon.vocabularies, strict=True
+        (2, 3), changes.values(), api.load(run).saved.assets.lexicon.vocabularies, strict=True
     ):
         file.write_text("".join(f"{word}{' 1' * width}\n" for word in vocabulary.words), encoding="utf-8")
     assert "width 2, and --target_word_vectors of width 3" in refusal(

@@ -195,3 +195,15 @@ def test_stop_kills_a_job_that_ignores_sigterm(pod):
     pod.wait_for_jobs()
     pod.run("stop", "--grace=0")
     assert "killed" in pod.run("logs", "--worker=0", status=1).stderr
+
+
+@pytest.mark.parametrize(("held", "seen"), [("GCLOUD", "agent"), ("OTHER", "none")])
+def test_an_ssh_agent_without_gclouds_key_is_hidden_from_it(cloud, held, seen):
+    (cloud.bin.parent / ".ssh").mkdir()
+    (cloud.bin.parent / ".ssh/google_compute_engine.pub").write_text("ssh-rsa GCLOUD me\n")
+    for name, line in (("ssh-add", f"echo ssh-rsa {held} me"), ("gcloud", 'echo "${SSH_AUTH_SOCK-none}"')):
+        (cloud.bin / name).unlink(missing_ok=True)
+        (cloud.bin / name).write_text(f"#!/usr/bin/env bash\n{line}\n")
+        (cloud.bin / name).chmod(0o755)
+    cloud.env["SSH_AUTH_SOCK"] = "agent"
+    assert cloud.run("setup").stdout.split() == [seen] * 2

@@ -9,10 +9,10 @@ import pytest
 from jaxcap.bench.cases import Cases
 from jaxcap.bench.workload import Sizes, features
 from jaxcap.config import CrossEntropy, Decoding, Mixer, SelfCritical
-from jaxcap.tasks.writing.searching import compiled_search
+from jaxcap.generation.search import compiled, search_batch
 from tests.support import finish, start
 
-SIZES = Sizes(images=4, regions=3, channels=5, words=20, width=8, positions=9)
+SIZES = Sizes(images=8, regions=3, channels=5, words=20, width=8, positions=9)
 OBJECTIVES = {"xe": CrossEntropy(), "scst": SelfCritical(), "mixer": Mixer(epochs_per_stage=1)}
 COLLECTIVE = r" (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(-start)?\("
 
@@ -20,11 +20,13 @@ COLLECTIVE = r" (all-reduce|all-gather|all-to-all|collective-permute|reduce-scat
 def traced(cases, name):
     if name == "beam":
         settings = Decoding(beam_size=3, max_length=SIZES.positions)
-        captioner = cases.captioner("jaxcap")
-        search = compiled_search((captioner.model,), SIZES.words, "bfloat16", settings, cases.devices, True)
-        return search.trace([(cases.weights(), captioner.scaling)], ([features(SIZES)], np.arange(4)))
-    stage, weights = cases.stage(OBJECTIVES[name], "jaxcap", 4)
-    return stage.update.trace(stage.first_state(weights), stage.shared, stage.largest_batch(4))
+        captioner = cases.captioner
+        search = compiled(search_batch, "bfloat16", cases.devices, (captioner.model,), settings, True)
+        return search.trace([(cases.weights(), captioner.scaling)], ([features(SIZES)], np.arange(8)))
+    stage, weights = cases.stage(OBJECTIVES[name], "jaxcap", 8)
+    return stage.update.trace(
+        stage.initial_state(weights), stage.arguments, stage.batches.shapes(SIZES.images)
+    )
 
 
 @pytest.mark.parametrize("name", [*OBJECTIVES, "beam"])
@@ -45,20 +47,36 @@ def check_collectives(folder):
         inner, entry = traced(cases, name).lower().compile().as_text().split("\nENTRY ")
         assert " while(" in entry and not re.search(COLLECTIVE, inner)
         assert bool(re.search(COLLECTIVE, entry)) == (name != "beam")
+    table = cases.stage(OBJECTIVES["xe"], "jaxcap", 16)[0].shared.feature_table
+    assert [len(shard.data) for shard in table.addressable_shards] == [2] * 8
     print(cases.devices)
 
 
-def test_no_collective_sits_inside_a_loop(tmp_path):
+def test_the_features_are_sharded_and_no_collective_sits_inside_a_loop(tmp_path):
     script = "import pathlib, sys; from tests.training import test_compiled_steps as t\n"
     script += "t.check_collectives(pathlib.Path(sys.argv[1]))"
-    assert finish(start(tmp_path, program=("-c", script), devices=4)).out == "4 x cpu\n"
+    assert finish(start(tmp_path, program=("-c", script), devices=8)).out == "8 x cpu\n"
 
 
 def test_mixers_stages_share_one_compilation(tmp_path):
     cases = Cases(SIZES, tmp_path)
-    stage, weights = cases.stage(OBJECTIVES["mixer"], "jaxcap", 4)
-    state, taught = cases.devices.replicate(stage.first_state(weights)), []
-    for batch in stage.batches(0, 4):
-        state, tallies = stage.update(state, stage.shared, batch)
-        taught.append(jax.device_get(tallies["taught_tokens"][0]))
-    assert taught[0] > taught[1] > taught[2] == 0 and stage.update._cache_size() == 1
+    stage, weights = cases.stage(OBJECTIVES["mixer"], "jaxcap", 8)
+    state, forced = cases.devices.replicate(stage.initial_state(weights)), []
+    for batch in stage.batches.between(0, 4):
+        state, metrics = stage.update(state, stage.arguments, batch)
+        forced.append(jax.device_get(metrics["teacher_forced_tokens"][0]))
+    assert forced[0] > forced[1] > forced[2] == 0 and stage.update._cache_size() == 1
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_another_seed_or_learning_rate_is_the_same_program(name, tmp_path):
+    """JAX's cache is keyed by this text."""
+
+    def program(seed, learning_rate):
+        stage, weights = Cases(SIZES, tmp_path).stage(OBJECTIVES[name], "jaxcap", 8)
+        stage.config = stage.config.replace({"seed": seed, "train.learning_rate": learning_rate})
+        return stage.update.lower(
+            stage.initial_state(weights), stage.arguments, stage.batches.shapes(SIZES.images)
+        ).as_text()
+
+    assert program(0, 0.001) == program(7, 0.03)

@@ -1,61 +1,78 @@
 """The loop on a toy task: one weight, whose gradient is the batch's value."""
 
-import dataclasses
 import os
 import signal
+import threading
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
+import jaxcap as api
 from jaxcap.config import Training
 from jaxcap.errors import JaxcapError
-from jaxcap.training import memory, progress
+from jaxcap.runs.directory import RunDirectory
+from jaxcap.training import checkpoints, memory
+from jaxcap.training.batches import Batch, Batches
 from jaxcap.training.devices import Devices
-from jaxcap.training.learner import Learner
 from jaxcap.training.loop import Loop
+from jaxcap.training.progress import StageProgress
 from jaxcap.training.stage import Stage
 from tests.support import log_rows, read_json
 
 START = {"w": np.ones((1, 2), np.float32)}
 
 
-def toy(value_at=lambda step: 1.0, scores=None, **changes):
+class Toy(Stage):
+    """This stage carries its own validation scores, or None to be scored by its weights."""
+
+    scores = None
+
+
+def toy(value_at=lambda step: 1.0, scores=None, name="toy", profile=False, **changes):
     defaults = {"steps": 12, "validate_every": 3, "log_every": 2, "learning_rate": 0.1, "warmup_steps": 0}
-    settings, devices = Training(**defaults | changes), Devices()
+    config = api.Config(model=None, train=Training(**defaults | {"batch_size": 4} | changes), profile=profile)
 
-    def loss(params, shared, batch, key, epoch):
-        return {"loss": ((params["model"]["w"] ** 2).sum() * batch.sum(), jnp.float32(len(batch)))}
+    def loss(params, batch, step):
+        return {"loss": ((params["w"] ** 2).sum() * batch.source.sum(), jnp.float32(len(batch.source)))}
 
-    def batches(start, stop):
-        for step in range(start, stop):
-            yield devices.split(np.full(4, value_at(step), np.float32))
+    class Values(Batches):
+        def between(self, start, stop):
+            for step in range(start, stop):
+                yield self.at(step)._replace(
+                    source=self.devices.split(np.full(self.size, value_at(step), "f"))
+                )
 
-    def validate(weights):
-        score = next(scores) if scores else -float(weights["w"].sum())
-        return {"cider": score, "bleu4": -score}
+    def load(chosen):
+        return Batch(np.ones(len(chosen.rows), np.float32))
 
-    learner = Learner(loss, settings, 6, 0)
-    return Stage(
-        "toy", settings, 6, 4, learner.first_state, devices.map_update(learner.update), (), batches,
-        lambda size: devices.split_shapes(jax.ShapeDtypeStruct((size,), np.float32)), validate,
-    )  # fmt: skip
+    stage = Toy(
+        name, config, Values(np.ones(6 * config.train.batch_size, int), load, config, Devices()), loss
+    )
+    stage.scores = scores
+    return stage
 
 
-def run(folder, *stages, profile=False):
+def validate(stage, params):
+    score = next(stage.scores) if stage.scores else -float(params["w"].sum())
+    return {"cider": score, "bleu4": -score}
+
+
+def run(folder, *stages, validate=validate):
     folder.mkdir(exist_ok=True)
-    return Loop(folder, Devices(), on_commit=lambda: None, profile=profile).run(stages, START)["w"]
+    directory = RunDirectory(api.experiment("fc", workdir=folder))
+    progress = [StageProgress(**stage) for stage in directory.read_progress()]
+    return Loop(directory, progress, validate).run(stages, lambda: START)["w"]
 
 
 def record(folder):
     return read_json(folder / "progress.json")["stages"][-1]
 
 
-def test_the_update_is_optaxs_clipped_adamw_under_a_running_mean(tmp_path):
+def test_the_update_is_optaxs_clipped_adamw_under_an_ema(tmp_path):
     settings = {"clip_norm": 4.0, "weight_decay": 0.3, "warmup_steps": 4, "decay": 0.5, "average": 0.4}
-    actual = run(tmp_path, dataclasses.replace(toy(lambda step: step % 3 + 0.5, **settings), validate=None))
+    actual = run(tmp_path, toy(lambda step: step % 3 + 0.5, **settings), validate=None)
     adamw = optax.adamw(lambda step: 0.1 * min((step + 1) / 4, 1) * 0.5 ** (step / 6), weight_decay=0.3)
     optimiser = optax.chain(optax.clip_by_global_norm(4.0), adamw)
     weights = mean = START["w"]
@@ -72,21 +89,25 @@ def test_plain_sgd_steps_against_the_gradient(tmp_path):
     np.testing.assert_allclose(run(tmp_path, stage), START["w"] * (1 - 0.1 * 2) ** 12, rtol=1e-5)
 
 
-def test_a_running_mean_follows_its_tally_and_reaches_the_loss():
-    def loss(params, shared, batch, key, epoch):
-        one = jnp.float32(1)
-        return {
-            "loss": (params["model"]["w"].sum(), one),
-            "x": (batch.sum(), 2 * one),
-            "seen": (params["x"], one),
-        }
+@pytest.mark.parametrize(
+    ("schedule", "factor"),
+    [("constant", lambda step: 1), ("inverse_sqrt", lambda step: min(4 / step, 1) ** 0.5)],
+)
+def test_the_other_schedules_and_adams_betas(tmp_path, schedule, factor):
+    settings = {"schedule": schedule, "warmup_steps": 4, "beta1": 0.5, "beta2": 0.9, "average": 0}
+    actual = run(tmp_path, toy(lambda step: step % 2 + 0.5, **settings), validate=None)
+    weights, mean, square = START["w"], 0, 0
+    for step in range(1, 13):
+        gradient = 2 * weights * ((step - 1) % 2 + 0.5)
+        mean, square = 0.5 * mean + 0.5 * gradient, 0.9 * square + 0.1 * gradient**2
+        rate = 0.1 * min(step / 4, 1) * factor(step)
+        weights = weights - rate * mean / (1 - 0.5**step) / np.sqrt(square / (1 - 0.9**step))
+    np.testing.assert_allclose(actual, weights, rtol=1e-4)
 
-    learner = Learner(loss, Training(), 6, 0, running={"x": 0.9})
-    state, update, seen = learner.first_state(START), Devices().map_update(learner.update), []
-    for value in (4.0, 14.0, 0.0):
-        state, tallies = update(state, (), np.full(2, value, np.float32))
-        seen.append(float(tallies["seen"][0]))
-    assert seen == pytest.approx([0, 4, 5])
+
+def test_a_loss_that_explodes_fails_the_run(tmp_path):
+    with pytest.raises(JaxcapError, match=r"(?s)diverged.*--train.learning_rate"):
+        run(tmp_path, toy(learning_rate=1e4))
 
 
 @pytest.mark.parametrize(("metric", "best"), [("cider", "best-toy-6"), ("bleu4", "best-toy-9")])
@@ -106,10 +127,8 @@ def test_patience_ends_a_stage_and_more_of_it_goes_on(tmp_path):
 
 def test_more_patience_does_not_reopen_a_stage_that_has_handed_over(tmp_path):
     def stages(patience, later):
-        second = toy(scores=iter(later), steps=18, patience=patience)
-        return toy(scores=iter([2.0, 1.0]), steps=18, patience=patience), dataclasses.replace(
-            second, name="next"
-        )
+        second = toy(scores=iter(later), name="next", steps=18, patience=patience)
+        return toy(scores=iter([2.0, 1.0]), steps=18, patience=patience), second
 
     run(tmp_path, *stages(1, [3.0, 1.0]))
     run(tmp_path, *stages(2, [1.0]))
@@ -119,7 +138,7 @@ def test_more_patience_does_not_reopen_a_stage_that_has_handed_over(tmp_path):
 def test_nan_stops_the_run_names_the_step_and_keeps_the_checkpoint(tmp_path):
     with pytest.raises(JaxcapError, match=r"(?s)step 7:.*latest-toy-6 is kept"):
         run(tmp_path, toy(lambda step: np.nan if step == 6 else 1.0))
-    assert np.isfinite(progress.best_weights(tmp_path)["w"]).all()
+    assert np.isfinite(checkpoints.restore(tmp_path / "checkpoints" / record(tmp_path)["best"])["w"]).all()
 
 
 @pytest.mark.parametrize(
@@ -143,12 +162,44 @@ def test_a_signal_saves_first_and_the_resumed_run_equals_an_unbroken_one(tmp_pat
 def test_a_batch_too_large_for_memory_names_one_that_fits(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda devices: 2 << 20)
     with pytest.raises(JaxcapError, match=r"Use --train.batch_size=\d+") as refused:
-        run(tmp_path, dataclasses.replace(toy(), batch_size=10**6))
+        run(tmp_path, toy(batch_size=10**6))
     size = int(str(refused.value).rpartition("=")[2].strip("."))
     assert 1000 < size < 10**6
-    assert run(tmp_path, dataclasses.replace(toy(), batch_size=size)).max() < 1
+    assert run(tmp_path, toy(batch_size=size)).max() < 1
 
 
 def test_the_profile_flag_writes_a_trace(tmp_path):
-    run(tmp_path, toy(), profile=True)
+    run(tmp_path, toy(profile=True))
     assert list((tmp_path / "profile").rglob("*.xplane.pb"))
+
+
+def test_steps_go_on_during_a_save_which_holds_its_own_steps_state(tmp_path, monkeypatch):
+    has_gone_on, save, saved = threading.Event(), checkpoints.save, {}
+
+    def value_at(step):
+        if step == 5:
+            has_gone_on.set()
+        return 1.0
+
+    def slow_save(folder, tree):
+        assert has_gone_on.wait(60)
+        saved[folder.name] = tree.get("step")
+        save(folder, tree)
+
+    monkeypatch.setattr(checkpoints, "save", slow_save)
+    run(tmp_path, toy(value_at), validate=None)
+    assert [saved[f"latest-toy-{step}"] for step in (3, 6, 9, 12)] == [3, 6, 9, 12]
+
+
+def test_a_save_that_fails_in_the_background_fails_the_run_and_commits_nothing(tmp_path, monkeypatch):
+    save = checkpoints.save
+
+    def full_disk(folder, tree):
+        if folder.name == "latest-toy-6":
+            raise JaxcapError("No space left")
+        save(folder, tree)
+
+    monkeypatch.setattr(checkpoints, "save", full_disk)
+    with pytest.raises(JaxcapError, match="No space left"):
+        run(tmp_path, toy())
+    assert record(tmp_path)["latest"] == "latest-toy-3" and (tmp_path / "checkpoints/latest-toy-3").exists()

@@ -2,6 +2,7 @@ import asyncio
 import json
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -19,19 +20,21 @@ def assert_same_figures(ours, theirs):
     assert read_json(ours / "results.json") == read_json(theirs / "results.json")
 
 
-def test_four_devices_give_one_devices_losses_and_scores(photos, tmp_path):
+def test_eight_devices_give_one_devices_losses_and_scores(photos, tmp_path):
     """Both stages, with dropout; 11 validation images leave the last batch short."""
     changes = {"exp": "scst", "decode.length_penalty": None, "train.steps": 10} | STEADY
     changes["pretrain.learning_rate"] = 0.3
     jaxcap(*tiny(photos, tmp_path / "one", changes))
-    assert "4 x cpu" in finish(start(*tiny(photos, "four", changes), devices=4, cwd=tmp_path)).err
-    assert_same_figures(tmp_path / "four", tmp_path / "one")
+    assert "8 x cpu" in finish(start(*tiny(photos, "eight", changes), devices=8, cwd=tmp_path)).err
+    assert_same_figures(tmp_path / "eight", tmp_path / "one")
 
     async def as_in_a_notebook():
-        return api.load(tmp_path / "four").predict(photos)
+        return api.load(tmp_path / "eight").predict(photos)
 
     expected = api.load(tmp_path / "one").predict(photos)
-    assert [each.output for each in asyncio.run(as_in_a_notebook())] == [each.output for each in expected]
+    with ThreadPoolExecutor() as thread:  # the browser's driver may hold this thread's event loop
+        found = thread.submit(asyncio.run, as_in_a_notebook()).result()
+    assert [each.output for each in found] == [each.output for each in expected]
 
 
 def test_a_batch_that_the_devices_do_not_divide_names_one_that_they_do(photos, tmp_path):

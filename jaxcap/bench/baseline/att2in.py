@@ -8,7 +8,7 @@ from jaxcap.bench.workload import Sizes
 from jaxcap.tokens import END, PAD, START
 
 Pair = tuple[Float[Tensor, "rows ..."], Float[Tensor, "rows ..."]]
-"""The regions and their keys, or the hidden state and the cell."""
+"""These are the regions and their keys, or the hidden state and the cell."""
 
 
 class Att2in(nn.Module):
@@ -35,7 +35,7 @@ class Att2in(nn.Module):
     def forward(
         self, memory: Pair, state: Pair, previous: Int[Tensor, " rows"]
     ) -> tuple[Pair, Float[Tensor, "rows words"]]:
-        """One position: the next state, and log-probabilities."""
+        """Takes one step, and returns the next state and log-probabilities."""
         (regions, keys), (hidden, cell) = memory, state
         weights = self.scorer((keys + self.to_query(hidden)[:, None]).tanh()).squeeze(-1).softmax(-1)
         context = torch.bmm(weights[:, None], regions).squeeze(1)
@@ -50,7 +50,7 @@ class Att2in(nn.Module):
 def cross_entropy(
     model: Att2in, features: Float[Tensor, "images regions channels"], targets: Int[Tensor, "rows time"]
 ) -> Float[Tensor, ""]:
-    """`targets` is as long as its longest caption."""
+    """Returns the mean loss. `targets` is as long as its longest caption."""
     memory, state = model.start(features, len(targets) // len(features))
     previous, likelihoods = torch.full_like(targets[:, 0], START), []
     for target in targets.T:

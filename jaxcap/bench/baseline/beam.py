@@ -17,7 +17,7 @@ def beam_search(
     *,
     sort: bool = True,
 ) -> list[tuple[float, list[int]]]:
-    """Each source's best score and sentence. The captioning toolkit sorts all candidates at every step."""
+    """Returns each source's best score and sentence. The toolkit sorts all candidates at each step."""
     count = len(sources)
     memory, state = model.start(sources, beam_size)
     first_rows = beam_size * torch.arange(count, device=sources.device)[:, None]

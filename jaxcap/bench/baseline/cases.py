@@ -11,17 +11,17 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from jaxcap.bench import documents, workload
-from jaxcap.bench.baseline import han, rnnsearch
+from jaxcap.bench.baseline import han, rnnsearch, transformer, tuned
 from jaxcap.bench.baseline.att2in import Att2in, cross_entropy, roll_out
 from jaxcap.bench.baseline.beam import beam_search
 from jaxcap.bench.baseline.cider import Cider
-from jaxcap.bench.baseline.resnet import resnet
+from jaxcap.bench.baseline.resnet import fold_batch_norms, resnet
 from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, stopwatch
 from jaxcap.tokens import END, PAD
 
 
 class Cases:
-    """A variant is `baseline`, `baseline_bfloat16`, `baseline_compiled` or, for beams, `baseline_top_k`."""
+    """A variant is `baseline` or `tuned`, perhaps with a suffix: `_bfloat16`, `_compiled` or `_top_k`."""
 
     def __init__(self, sizes: Sizes, folder: Path) -> None:
         self.sizes, self.folder = sizes, folder
@@ -40,34 +40,68 @@ class Cases:
 
     def xe(self, variant: str) -> Work:
         model = self._model(variant)
-        targets = padded(workload.captions(self.sizes, self.sizes.images)).to(self.device)
-        return self._training(model, variant, lambda: cross_entropy(model, self.features, targets))
+        targets = padded(workload.captions(self.sizes, self.sizes.images))
+        batch = [part.to(self.device) for part in self._targets(variant, targets)]
+        loss: Any = tuned.cross_entropy if "tuned" in variant else cross_entropy
+        return self._training(model, variant, lambda: loss(model, self.features, *batch), is_static=True)
 
     def scst(self, variant: str) -> Work:
         sizes, model = self.sizes, self._model(variant)
         cider = Cider(workload.captions(sizes, sizes.dataset_images))
 
-        def loss() -> Float[Tensor, ""]:
+        def advantages(sentences: Int[Tensor, "images greedy_and_samples time"]) -> Tensor:
+            scores = [
+                cider.score(image, [[token for token in ids if token != PAD] for ids in rollouts])
+                for image, rollouts in enumerate(sentences.tolist())
+            ]
+            rewards = torch.tensor(scores, device=self.device)
+            return rewards[:, 1:] - rewards[:, :1]
+
+        def usual_loss() -> Float[Tensor, ""]:
             with torch.no_grad():
                 greedy, _ = roll_out(model.eval(), self.features, 0, sizes.positions)
             torch.clear_autocast_cache()  # it now holds weights that have no gradient
             samples, likelihoods = roll_out(model.train(), self.features, sizes.sentences, sizes.positions)
-            trials = zip(
-                greedy.tolist(), samples.view(sizes.images, sizes.sentences, -1).tolist(), strict=True
-            )
-            scores = [
-                cider.score(image, [[token for token in ids if token != PAD] for ids in (first, *others)])
-                for image, (first, others) in enumerate(trials)
+            sentences = [
+                torch.nn.functional.pad(ids, (0, sizes.positions - ids.shape[1])).view(
+                    sizes.images, -1, sizes.positions
+                )
+                for ids in (greedy, samples)
             ]
-            rewards = torch.tensor(scores, device=self.device)
-            return -((rewards[:, 1:] - rewards[:, :1]).flatten() * likelihoods.sum(1)).mean()
+            return -(advantages(torch.cat(sentences, 1)).flatten() * likelihoods.sum(1)).mean()
 
-        return self._training(model, variant, loss)
+        def tuned_loss() -> Float[Tensor, ""]:
+            tokens, outputs = tuned.roll_out(model, self.features, sizes.sentences, sizes.positions)
+            return tuned.policy_loss(model, tokens[..., 1:], outputs, advantages(tokens.permute(1, 2, 0)))
+
+        return self._training(model, variant, tuned_loss if "tuned" in variant else usual_loss)
 
     def beam(self, variant: str) -> Work:
         sizes, model, sort = self.sizes, self._model(variant, ends=False).eval(), variant != "baseline_top_k"
+        arguments = model, self.features, sizes.sentences, sizes.positions
+        if "tuned" in variant:
+
+            def search() -> Tensor:
+                with torch.no_grad(), self._precision(variant):
+                    return tuned.beam_search(*arguments)[1]
+
+            replay = tuned.cuda_graph(search) if self.device == "cuda" else search
+            return self._inference(variant, lambda: replay().cpu())
+        return self._inference(variant, lambda: beam_search(*arguments, sort=sort))
+
+    def transformer(self, variant: str) -> Work:
+        model = transformer.Transformer(self.sizes).to(self.device)
+        targets = padded(workload.captions(self.sizes, self.sizes.images)).to(self.device)
+        batch = self.features, targets, targets.flatten().nonzero()[:, 0]
+        return self._training(
+            model, variant, lambda: transformer.cross_entropy(model, *batch), is_static=True
+        )
+
+    def transformer_beam(self, variant: str) -> Work:
+        sizes, model = self.sizes, transformer.Transformer(self.sizes).to(self.device).eval()
+        model.word_bias.data[END] = workload.NEVER
         return self._inference(
-            variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=sort)
+            variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=False)
         )
 
     def translate(self, variant: str) -> Work:
@@ -92,7 +126,7 @@ class Cases:
         work = self._inference(
             variant,
             lambda: [
-                beam_search(model, own, sizes.sentences, sizes.positions, sort=False) for own in batches
+                beam_search(model, batch, sizes.sentences, sizes.positions, sort=False) for batch in batches
             ],
         )
         return Work(workload.shared_among(work.seconds, len(batches)))
@@ -109,9 +143,14 @@ class Cases:
         model = resnet((3, 4, 6, 3), bottleneck=True).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if variant == "baseline_compiled":
             model.compile()
+        if "tuned" in variant:
+            fold_batch_norms(model)
         pixels = torch.from_numpy(workload.pixels(self.sizes)).permute(0, 3, 1, 2)
+        # A few images at a time stay in a CPU's cache.
+        parts = pixels.split(4) if "tuned" in variant and self.device == "cpu" else [pixels]
         return self._inference(
-            variant, lambda: model((pixels.to(self.device) / 255 - 0.45) / 0.225).half().cpu()
+            variant,
+            lambda: [model((part.to(self.device) / 255 - 0.45) / 0.225).half().cpu() for part in parts],
         )
 
     def loop(self, variant: str) -> Work:
@@ -125,10 +164,12 @@ class Cases:
                 row[:] = features
         stored = np.load(file, mmap_mode="r")
 
-        def collate(images: list[int]) -> tuple[Tensor, Tensor]:
-            return torch.from_numpy(stored[images]), padded([corpus[image] for image in images])
+        def collate(images: list[int]) -> tuple[Tensor, ...]:
+            return torch.from_numpy(stored[images]), *self._targets(
+                variant, padded([corpus[i] for i in images])
+            )
 
-        def epochs() -> Iterator[tuple[Tensor, Tensor]]:
+        def epochs() -> Iterator[tuple[Tensor, ...]]:
             on_gpu = self.device == "cuda"
             loader: Any = torch.utils.data.DataLoader(
                 range(len(corpus)),  # type: ignore[arg-type]
@@ -145,20 +186,29 @@ class Cases:
         batches = epochs()
 
         def loss() -> Float[Tensor, ""]:
-            features, targets = (part.to(self.device, non_blocking=True) for part in next(batches))
-            return cross_entropy(model, features.float(), targets)
+            features, *targets = (part.to(self.device, non_blocking=True) for part in next(batches))
+            of_batch: Any = tuned.cross_entropy if "tuned" in variant else cross_entropy
+            return of_batch(model, features.float(), *targets)
 
         work = self._training(model, variant, loss)
         return Work(lambda steps: work.seconds(max(steps, LOOP_STEPS // 2)))
 
     def reward(self, variant: str) -> Work:
         corpus = workload.captions(self.sizes, self.sizes.dataset_images)
-        cider, trials = Cider(corpus), workload.trials(self.sizes, corpus)
+        cider, rollouts = Cider(corpus), workload.rollouts(self.sizes, corpus)
 
         def score() -> list[list[float]]:
-            return [cider.score(image, [[*ids, END] for ids in own]) for image, own in enumerate(trials)]
+            return [
+                cider.score(image, [[*ids, END] for ids in sentences])
+                for image, sentences in enumerate(rollouts)
+            ]
 
         return Work(stopwatch(score, len), {"rewards": score()})
+
+    def _targets(self, variant: str, targets: Int[Tensor, "rows time"]) -> tuple[Tensor, ...]:
+        """Returns what the variant's `cross_entropy` takes after the features."""
+        by_time = targets.T.reshape(targets.shape[1], -1, self.sizes.sentences)
+        return (by_time, by_time.flatten().nonzero()[:, 0]) if "tuned" in variant else (targets,)
 
     def _model(self, variant: str, *, ends: bool = True) -> Att2in:
         model = Att2in(self.sizes)
@@ -177,8 +227,21 @@ class Cases:
             model.step = torch.compile(model.step)  # type: ignore[method-assign]
         return model
 
-    def _training(self, model: torch.nn.Module, variant: str, loss: Callable[[], Float[Tensor, ""]]) -> Work:
-        optimiser = torch.optim.Adam(model.parameters(), workload.LEARNING_RATE)
+    def _training(
+        self,
+        model: torch.nn.Module,
+        variant: str,
+        loss: Callable[[], Float[Tensor, ""]],
+        is_static: bool = False,
+    ) -> Work:
+        """Times Adam's steps.
+
+        A static loss has one shape and never waits for the host, so it can be a graph.
+        """
+        is_graph = is_static and "tuned" in variant and self.device == "cuda"
+        optimiser = torch.optim.Adam(
+            model.parameters(), workload.LEARNING_RATE, fused="tuned" in variant or None, capturable=is_graph
+        )
 
         def step() -> Tensor:
             optimiser.zero_grad()
@@ -189,7 +252,7 @@ class Cases:
             optimiser.step()
             return value
 
-        return Work(stopwatch(step, Tensor.item))
+        return Work(stopwatch(tuned.cuda_graph(step) if is_graph else step, Tensor.item))
 
     def _inference(self, variant: str, compute: Callable[[], Any]) -> Work:
         def step() -> Any:
@@ -199,7 +262,9 @@ class Cases:
         return Work(stopwatch(step, len))
 
     def _precision(self, variant: str) -> torch.autocast:
-        return torch.autocast(self.device, torch.bfloat16, enabled=variant == "baseline_bfloat16")
+        # A CUDA graph cannot be captured with autocast's cache of weights.
+        has_cache = not (self.device == "cuda" and torch.cuda.is_current_stream_capturing())
+        return torch.autocast(self.device, torch.bfloat16, "bfloat16" in variant, has_cache)
 
 
 def padded(images: list[list[list[int]]]) -> Int[Tensor, "rows time"]:

@@ -8,7 +8,7 @@ from jaxcap.tokens import END
 
 Ids = Sequence[int]
 Vector = tuple[dict[tuple[int, ...], float], float]
-"""The TF-IDF weights of one order's n-grams, and their norm."""
+"""These are the TF-IDF weights of one order's n-grams, and their norm."""
 _ORDERS = (1, 2, 3, 4)
 _SIGMA = 6.0
 

@@ -13,9 +13,9 @@ from jaxcap.tokens import UNKNOWN
 
 class Documents(NamedTuple):
     words: PackedSequence
-    """Every sentence of the batch."""
+    """This holds every sentence of the batch."""
     sentences: PackedSequence
-    """Each document's rows among those."""
+    """This holds each document's rows among those."""
     classes: Int[Tensor, " documents"]
 
 
@@ -51,7 +51,7 @@ class HAN(nn.Module):
         self.drop, self.word_dropout = nn.Dropout(dropout), word_dropout
 
     def forward(self, batch: Documents) -> Float[Tensor, ""]:
-        """The loss."""
+        """Returns the mean cross-entropy."""
         ids = batch.words.data
         ids = ids.masked_fill(torch.rand_like(ids, dtype=torch.float32) < self.word_dropout, UNKNOWN)
         vectors = self.words(batch.words._replace(data=self.drop(self.embedding(ids))))

@@ -1,5 +1,6 @@
 """ResNet in PyTorch, with the layer names of timm's weights."""
 
+import itertools
 from collections.abc import Sequence
 
 from jaxtyping import Float
@@ -33,7 +34,7 @@ class Block(nn.Module):
 
 
 def resnet(blocks: Sequence[int], bottleneck: bool) -> nn.Module:
-    """From normalised pixels to the last grid."""
+    """Maps normalised pixels to the last grid."""
     model, inputs = nn.Sequential(), 64
     model.add_module("conv1", _convolution(3, inputs, 7, 2))
     model.add_module("bn1", nn.BatchNorm2d(inputs))
@@ -47,6 +48,15 @@ def resnet(blocks: Sequence[int], bottleneck: bool) -> nn.Module:
             inputs = block.outputs
         model.add_module(f"layer{stage + 1}", layer)
     return model.eval()
+
+
+def fold_batch_norms(model: nn.Module) -> None:
+    """Merges each batch normalisation into the convolution before it."""
+    for module in list(model.modules()):
+        for (conv_name, conv), (norm_name, norm) in itertools.pairwise(list(module.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(module, norm_name, nn.Identity())
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Conv2d:

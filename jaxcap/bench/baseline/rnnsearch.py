@@ -13,7 +13,7 @@ from jaxcap.bench.workload import SMOOTHING, Sizes
 from jaxcap.tokens import PAD, START
 
 Memory = tuple[Tensor, ...]
-"""The annotations, their keys, and where they are padding."""
+"""These are the annotations, their keys, and where they are padding."""
 State = tuple[Float[Tensor, "rows width"]]
 
 
@@ -44,7 +44,7 @@ class RNNsearch(nn.Module):
     def step(
         self, memory: Memory, state: State, word: Float[Tensor, "rows embedding"]
     ) -> tuple[State, Tensor]:
-        """The next state, and what the readout sees."""
+        """Returns the next state, and what the readout sees."""
         (annotations, keys, is_padding), (hidden,) = memory, state
         scores = self.scorer((keys + self.to_query(hidden)[:, None]).tanh()).squeeze(-1)
         context = torch.bmm(scores.masked_fill(is_padding, -torch.inf).softmax(-1)[:, None], annotations)[
@@ -59,7 +59,7 @@ class RNNsearch(nn.Module):
     def forward(
         self, memory: Memory, state: State, previous: Int[Tensor, " rows"]
     ) -> tuple[State, Float[Tensor, "rows words"]]:
-        """One position of a search: the next state, and log-probabilities."""
+        """Takes one step of a search, and returns the next state and log-probabilities."""
         state, seen = self.step(memory, state, self.embedding(previous))
         return state, self.logits(seen).log_softmax(-1, dtype=torch.float32)
 
@@ -70,7 +70,7 @@ def cross_entropy(
     targets: Int[Tensor, "rows time"],
     smoothing: float = SMOOTHING,
 ) -> Float[Tensor, ""]:
-    """Each side is as long as its longest sentence."""
+    """Returns the mean loss. Each side is as long as its longest sentence."""
     (memory, state), outputs = model.start(sources, 1), []
     previous = nn.functional.pad(targets[:, :-1], (1, 0), value=START)
     for word in model.drop(model.embedding(previous)).unbind(1):

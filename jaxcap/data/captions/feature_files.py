@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxcap.data.captions.records import Record
-from jaxcap.data.images import IMAGE_SUFFIXES, list_files
+from jaxcap.data.captions.records import Located, Record
+from jaxcap.data.captions.split_lists import spellings
+from jaxcap.data.listing import list_files
 from jaxcap.data.own_features import FEATURE_SUFFIXES, feature_folder
-from jaxcap.data.splits import fold
 from jaxcap.errors import JaxcapError, name_some
 
 
@@ -21,13 +21,13 @@ class FeatureFinder:
         self._endings: dict[str, set[Path]] = defaultdict(set)
         for file in list_files(folder):
             if file.suffix.lower() in FEATURE_SUFFIXES:
-                keys = _keys(file.relative_to(folder).with_suffix("").as_posix())
+                keys = spellings(file.relative_to(folder).with_suffix("").as_posix())
                 self._whole[keys[0]].add(file)
                 for key in keys:
                     self._endings[key].add(file)
 
-    def locate(self, file: Path, records: Sequence[Record]) -> list[tuple[Record, Path | None]]:
-        """Missing features are refused, not skipped: they mean that the job that made them failed."""
+    def locate(self, file: Path, records: Sequence[Record]) -> Located:
+        """Pairs each record with its file. A missing one means that a job failed, so it is refused."""
         located = [(record, self._find(record)) for record in records]
         has_splits = any(record.split for record in records)
         needed = [(r.name, path) for r, path in located if any(r.captions) and (r.split or not has_splits)]
@@ -38,13 +38,13 @@ class FeatureFinder:
             )
         owners: dict[Path | None, str] = {}
         for name, path in needed:
-            if _keys(owners.setdefault(path, name)) != _keys(name):
+            if spellings(owners.setdefault(path, name)) != spellings(name):
                 raise JaxcapError(f"{path} fits both {owners[path]} and {name}. Give each a file of its own.")
         return located
 
     def _find(self, record: Record) -> Path | None:
-        """One path must end with the other, so `a/1.jpg` never takes `b/1.npy`."""
-        hinted, names = _keys(posixpath.join(record.folder, record.name)), _keys(record.name)
+        """Finds a file whose path and the name end alike, so `a/1.jpg` never takes `b/1.npy`."""
+        hinted, names = spellings(posixpath.join(record.folder, record.name)), spellings(record.name)
         options = [
             (self._endings, hinted[0]),
             *((self._whole, name) for name in names),
@@ -58,11 +58,3 @@ class FeatureFinder:
             if files:
                 return min(files)
         return None
-
-
-def _keys(name: str) -> list[str]:
-    """The name without its suffix, and then without each of its folders in turn."""
-    path = posixpath.normpath(fold(name).replace("\\", "/"))
-    stem, suffix = posixpath.splitext(path)
-    parts = (stem if suffix in IMAGE_SUFFIXES or suffix in FEATURE_SUFFIXES else path).split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jaxcap.data.captions.coco import field, id_field
+from jaxcap.data.captions.coco import field
 from jaxcap.data.captions.records import Record
 from jaxcap.data.splits import split_named
 from jaxcap.errors import JaxcapError
@@ -27,9 +27,9 @@ def read_karpathy(file: Path, content: Any) -> list[Record]:
         word, folder = (
             field(file, where, image, key, str) if image.get(key) else "" for key in ("split", "filepath")
         )
-        image_id = None if image.get("cocoid") is None else id_field(file, where, image, "cocoid")
-        if isinstance(image_id, str):
-            raise JaxcapError(f"{file}: the cocoid of {name} is {image_id!r:.40}. Give a whole number.")
+        # The usual toolkit's results carry the cocoid or, for Flickr, the imgid.
+        key = next((key for key in ("cocoid", "imgid") if image.get(key) is not None), None)
+        image_id = field(file, where, image, key, int, float, str) if key else None
         split = split_named(word)
         if word and not split:
             raise JaxcapError(f"{file}: the split of {name} is {word!r}. Use train, restval, val or test.")

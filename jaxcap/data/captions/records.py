@@ -1,110 +1,166 @@
-"""What every layout's reader gives, and how that becomes one checked and split set."""
+"""The records that every layout's reader gives, and how they become one checked data set."""
 
+import collections
+import hashlib
+import itertools
+import json
 import logging
 import os
 import re
+import statistics
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxcap.data.splits import SPLITS, assign_splits, fold
+import numpy as np
+
+from jaxcap.config import Config
+from jaxcap.data.dataset import Dataset, Rows
+from jaxcap.data.digests import content_digests, pixel_digests
+from jaxcap.data.own_features import common_shape
+from jaxcap.data.splits import SPLITS, Codes, Index, Keys, fold, hashed_number, split_codes, split_named
 from jaxcap.errors import JaxcapError, name_some
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class CaptionedImage:
-    name: str  # Depends neither on where the data lies nor on the order of its rows.
-    path: Path
-    captions: tuple[str, ...]  # As written, with white space collapsed.
-    image_id: int | None = None
-
-    @property
-    def content(self) -> list[object]:
-        """What a run's digest of its data covers, besides the photograph."""
-        return [self.name, self.captions]
-
-
-@dataclass(frozen=True)
-class CaptionSet:
-    splits: dict[str, list[CaptionedImage]]  # Always train, val and test, each sorted by name.
-    has_own_splits: bool
-    layout: str
+ImageId = int | str
+_FAILURES_EXPLAINED = 10
 
 
 class Record(NamedTuple):
-    """One entry of a caption file. An image may have several."""
+    """This is one entry of a caption file. An image may have several."""
 
     name: str
     captions: Sequence[str]
     split: str | None = None
     group: str | None = None
-    image_id: int | None = None
-    folder: str = ""  # What the layout calls the photograph's folder, such as val2014.
-    aspect: str = ""  # Of a critique.
+    image_id: ImageId | None = None
+    folder: str = ""  # What the layout calls the image's folder, such as val2014.
+    aspect: str = ""  # Critiques alone have this and a score.
     score: float | None = None
+    file: Path | None = None  # The image, if the layout itself says where it is.
+
+
+Located = list[tuple[Record, Path | None]]
+
+
+@dataclass(frozen=True)
+class CaptionedImage:
+    name: str  # It depends neither on where the data lies nor on the order of its rows.
+    path: Path
+    captions: tuple[str, ...]
+    split: str | None = None
+    group: str | None = None
+    digest: str = ""  # The file's hash, under which its features are cached.
+    feature_shape: tuple[int, ...] = ()  # For own features, the most regions in the set, and the channels.
+    aspects: tuple[str, ...] = ()  # For critiques, the one that each caption is about.
+    scores: Mapping[str, float] = field(default_factory=dict)
+    chosen_aspects: tuple[str, ...] = ()  # All those of its set, in the order of the model's outputs.
+
+    def about(self, aspect: str) -> list[str]:
+        return [text for text, other in zip(self.captions, self.aspects, strict=True) if other == aspect]
+
+
+class CaptionSet(NamedTuple):
+    images: list[CaptionedImage]
+    layout: str
+    skipped: collections.Counter[str | None]
+    """This counts the images that cannot be used, by their given split or None."""
 
 
 def warn_skipped(source: Path, what: str, names: Collection[object]) -> None:
     if names:
-        logger.warning("%s: skipped %s (%s): %s.", source, what, f"{len(names):,}", name_some(list(names)))
+        log.warning(f"{source}: skipped {what} ({len(names):,}): {name_some(list(names))}.")
 
 
-def assemble(
-    source: Path,
-    layout: str,
-    located: Sequence[tuple[Record, Path | None]],
-    split_seed: int,
-    known_splits: Mapping[str, str] | None,
-) -> CaptionSet:
-    """Joins the records of each photograph, reports what cannot be used, and splits the rest."""
-    by_path: dict[Path, list[Record]] = defaultdict(list)
+def assemble(source: Path, layout: str, located: Located, config: Config) -> CaptionSet:
+    """Joins the records of each image, sorts the images by name, and reports what cannot be used."""
+    by_path: dict[Path, list[Record]] = collections.defaultdict(list)
     for record, path in located:
         if path:
             by_path[path].append(record)
-    missing = sorted({record.name for record, path in located if not path})
+    missing = {record.name: record.split for record, path in located if not path}
     if not located:
         raise JaxcapError(f"{source} holds no captions. Give --data a file or folder that has some.")
     if not by_path:
         raise JaxcapError(
-            f"Found none of the photographs that {source} names: {name_some(missing, 3)}. "
+            f"Found none of the images that {source} names: {name_some(sorted(missing), 3)}. "
             "Give their folder with --images=DIR."
         )
-
-    has_own_splits = any(record.split for record, _ in located)
     names = _unique_names(by_path)
-    own = _one_each(source, "split", ((names[path], r.split) for r, path in located if path))
+    splits = _one_each(source, "split", ((names[path], r.split) for r, path in located if path))
     groups = _one_each(source, "group", ((names[path], r.group) for r, path in located if path))
+    has_splits = any(record.split for record, _ in located)
+    if not has_splits and config.columns.split != "none":
+        splits = _splits_of_folders(names)
     images, with_empty, uncaptioned, unsplit = [], [], [], []
     for path in sorted(by_path, key=names.__getitem__):
         name, records = names[path], by_path[path]
-        captions = [collapsed(caption) for record in records for caption in record.captions]
-        if not any(captions):
+        captions = [(record.aspect, collapsed(text)) for record in records for text in record.captions]
+        if not (filled := [caption for caption in captions if caption[1]]):
             uncaptioned.append(name)
-        elif has_own_splits and name not in own:
+        elif has_splits and name not in splits:
             unsplit.append(name)
         else:
-            with_empty += [name] * captions.count("")
-            images.append(CaptionedImage(name, path, tuple(filter(None, captions)), records[0].image_id))
-    warn_skipped(source, "images that have captions but no file", missing)
+            with_empty += [name] * (len(captions) - len(filled))
+            # Critiques are sorted, so that the order of the rows changes nothing.
+            aspects, texts = zip(*(sorted(filled) if records[0].aspect else filled), strict=True)
+            image = CaptionedImage(name, path, texts, splits.get(name), groups.get(name))
+            images.append(
+                replace(image, aspects=aspects, scores=_mean_scores(records)) if aspects[0] else image
+            )
+    warn_skipped(source, "images that have captions but no file", sorted(missing))
     warn_skipped(source, "images without a caption", uncaptioned)
     warn_skipped(source, "images in no split", unsplit)
     warn_skipped(source, "empty captions", with_empty)
     if not images:
         cause = "is in no split" if unsplit else "has only empty captions"
-        raise JaxcapError(f"Every photograph found for {source} {cause}. Check that file, and --images.")
+        raise JaxcapError(f"Every image found for {source} {cause}. Check that file, and --images.")
+    return CaptionSet(images, layout, collections.Counter([*missing.values(), *map(splits.get, uncaptioned)]))
 
-    kept = [image.name for image in images]
-    own = {name: own[name] for name in kept if name in own}
-    if split_seed and known_splits is None and "val" in own.values():
-        raise JaxcapError(f"{source} has its own splits, so --split_seed would change nothing. Leave it out.")
-    assigned = assign_splits(kept, seed=split_seed, groups=groups, own=own, known=known_splits)
-    splits = {split: [image for image in images if assigned[image.name] == split] for split in SPLITS}
-    return CaptionSet(splits, has_own_splits, layout)
+
+def image_dataset(captions: CaptionSet, config: Config) -> Dataset:
+    """Returns the images that can be read, indexed by their pixels and by their files' bytes."""
+    paths = [image.path for image in captions.images]
+    files, failures = content_digests(paths)
+    pixels, failures = (files, failures) if config.features else pixel_digests(paths)
+    for reason in list(failures.values())[:_FAILURES_EXPLAINED]:
+        log.warning(reason)
+    if failures:
+        names = name_some([path.name for path in failures], 100)
+        log.warning(f"Skipped images that cannot be read ({len(failures):,}): {names}.")
+    shape = common_shape(paths) if config.features else ()
+    images = [
+        replace(i, digest=files[i.path], feature_shape=shape) for i in captions.images if i.path in pixels
+    ]
+    index = Index(
+        np.column_stack([digest_keys(found[image.path] for image in images) for found in (pixels, files)]),
+        split_codes(image.split for image in images),
+        np.array([hashed_number(image.name, config.split_seed) for image in images], np.uint64),
+        [image.group for image in images],
+    )
+
+    def take(rows: Rows) -> list[CaptionedImage]:
+        return list(itertools.compress(images, rows))
+
+    def digest(codes: Codes) -> str:
+        splits = {split: take(codes == code) for code, split in enumerate(SPLITS)}
+        content = [
+            [split, list(map(_content, held)), [i.digest for i in held]] for split, held in splits.items()
+        ]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
+
+    unreadable = collections.Counter(image.split for image in captions.images if image.path in failures)
+    skipped = captions.skipped + unreadable
+    return Dataset(
+        index, take, digest, captions.layout, skipped, lambda rows: {i.name: i.digest for i in take(rows)}
+    )
+
+
+def digest_keys(digests: Iterable[str]) -> Keys:
+    return np.fromiter((int(digest[:16], 16) for digest in digests), np.uint64)
 
 
 def collapsed(caption: str) -> str:
@@ -112,9 +168,38 @@ def collapsed(caption: str) -> str:
     return " ".join(re.sub("[\0\ud800-\udfff]", " ", caption).split())
 
 
+def _content(image: CaptionedImage) -> list[object]:
+    return [
+        image.name,
+        image.captions,
+        *([image.aspects, sorted(image.scores.items())] if image.aspects else []),
+    ]
+
+
+def _mean_scores(records: Sequence[Record]) -> dict[str, float]:
+    scores = collections.defaultdict(list)
+    for record in records:
+        if record.score is not None:
+            scores[record.aspect].append(record.score)
+    return {aspect: statistics.fmean(values) for aspect, values in scores.items()}
+
+
+def _splits_of_folders(names: Mapping[Path, str]) -> dict[str, str]:
+    """Returns each image's split, if some lie in a folder such as `test/` or `val2014/`. The rest train."""
+    top = os.path.commonpath([path.parent for path in names])
+    splits = {}
+    for path, name in names.items():
+        words = (folder.rstrip("0123456789_-") for folder in path.parent.relative_to(top).parts)
+        splits[name] = next(filter(None, map(split_named, words)), "train")
+    if len(set(splits.values())) < 2:
+        return {}
+    log.info(f"Splits from the folders in {top}")
+    return splits
+
+
 def _unique_names(by_path: Mapping[Path, list[Record]]) -> dict[Path, str]:
-    """Each photograph's name in its records; namesakes (train/1.jpg, test/1.jpg) get their folder too."""
-    namesakes = defaultdict(list)
+    """Returns each image's name in its records. Namesakes (train/1.jpg, test/1.jpg) get their folder too."""
+    namesakes = collections.defaultdict(list)
     for path, records in by_path.items():
         namesakes[unicodedata.normalize("NFC", min(record.name for record in records))].append(path)
     names = {}
@@ -125,7 +210,7 @@ def _unique_names(by_path: Mapping[Path, list[Record]]) -> dict[Path, str]:
 
 
 def _one_each(source: Path, what: str, pairs: Iterable[tuple[str, str | None]]) -> dict[str, str]:
-    """Each image's split or group. One with two could be trained on and then tested."""
+    """Returns each image's split or group. One with two could be trained on and then tested."""
     first: dict[str, str] = {}
     torn = {
         name: f"{name} ({first[name]}, {value})"

@@ -1,84 +1,114 @@
-"""A CSV, TSV or JSONL table with a column of images and one of captions."""
+"""A table with a column of images and one of captions."""
 
 import ast
 import contextlib
-import math
+import json
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
+from jaxcap.config import Config
+from jaxcap.data import columns
+from jaxcap.data.captions.embedded import embedded_image
 from jaxcap.data.captions.records import Record, warn_skipped
-from jaxcap.data.splits import split_named
-from jaxcap.data.tables import Table, column_key, read_table
+from jaxcap.data.tables import Row, Table
+from jaxcap.data.text import IMAGE_SUFFIXES
 from jaxcap.errors import JaxcapError
 
 IMAGE_COLUMNS = (
     *("image", "images", "image_name", "image_path", "image_file", "image_file_name", "img", "img_path"),
-    *("file", "file_name", "file_path", "path", "photo", "picture"),
+    *("file", "file_name", "file_path", "path", "photo", "picture", "jpg", "png", "webp"),
 )
 ID_COLUMNS = ("image_id", "img_id", "photo_id")
-_CAPTION_COLUMNS = ("caption", "captions", "text", "sentence", "sentences", "description", "comment", "raw")
-_SWALLOWED_ROW = re.compile(r"\.(jpe?g|png|webp)\"? *([,;|\t]|$)", re.IGNORECASE | re.MULTILINE)
+_CAPTION_COLUMNS = (
+    "caption",
+    "captions",
+    "text",
+    "sentence",
+    "sentences",
+    "description",
+    "comment",
+    "raw",
+    "txt",
+)
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_LIST_OF_STRINGS = re.compile(rf"[\[(]\s*(?:{_STRING}[\s,]*)+[\])]|\[\]")
 
 
-def read_caption_table(
-    file: Path,
-    image_column: str | None,
-    caption_column: str | None,
-    group_column: str | None,
-    encoding: str | None,
-) -> list[Record]:
-    chosen = filter(None, (image_column, caption_column, group_column))
-    likely = (*chosen, *IMAGE_COLUMNS, *ID_COLUMNS, *_CAPTION_COLUMNS)
-    table = read_table(file, encoding=encoding, likely_columns=likely)
-    # An id serves as the file's name only where no column gives the name itself.
-    has_names = {column_key(name) for name in IMAGE_COLUMNS} & {column_key(name) for name in table.columns}
-    images = table.choose_column("--columns.image", image_column, IMAGE_COLUMNS if has_names else ID_COLUMNS)
-    caption_columns = _caption_columns(table, caption_column)
-    if images in caption_columns:
-        raise JaxcapError(f"{file}: '{images}' cannot be both --columns.image and --columns.caption.")
-    groups = None if group_column is None else table.choose_column("--columns.group", group_column)
-    splits = table.find_column(["split"], "Keep one.")
-
+def read_caption_table(file: Path, config: Config, split: str | None = None) -> list[Record]:
+    """Returns a record for each row. `split` is the file's own."""
+    table = Table(file, config, columns.known_names(config, (*IMAGE_COLUMNS, *ID_COLUMNS, *_CAPTION_COLUMNS)))
+    images, ids = image_column(table), columns.columns_named(table, ID_COLUMNS)
+    captions = _caption_columns(table, images)
+    group_of, split_of = columns.group_reader(table), columns.split_reader(table, [images, *captions])
+    numbers = columns.columns_named(table, ["comment_number"])
     records, nameless = [], []
-    for line, cells in table.rows:
-        where = f"{file}, line {line}"
-        name, group, word = (
-            cell_text(where, cells.get(key)) if key else "" for key in (images, groups, splits)
-        )
-        captions = [cell_text(where, value) for key in caption_columns for value in _as_list(cells.get(key))]
-        if any(_SWALLOWED_ROW.search(caption.partition("\n")[2]) for caption in captions):
-            raise JaxcapError(
-                f"{where}: a quote is not closed, so the caption runs on into other rows. Close it."
-            )
-        if word and not split_named(word):
-            raise JaxcapError(f"{where}: the split is {word!r:.40}. Use train, val or test.")
-        if len(caption_columns) > 1:  # Images with fewer captions leave the last columns empty.
-            captions = list(filter(None, captions))
+
+    def names_an_image(cells: list[str]) -> bool:
+        lacks_only_captions = {*range(len(cells), len(table.columns))} <= {*captions}
+        return lacks_only_captions and Path(cells[images]).suffix.lower() in IMAGE_SUFFIXES
+
+    for row in table.rows(may_be_short=names_an_image):
+        line, cells = row
+        texts = [table.value(line, text) for column in captions for text in _as_list(cells[column])]
+        if numbers and not any(texts):  # One line of Flickr30k's results.csv lacks a separator.
+            texts = str(cells[numbers[0]]).split(maxsplit=1)[1:]
+        if len(captions) > 1:  # Images with fewer captions leave the last columns empty.
+            texts = list(filter(None, texts))
+        name, image = image_in(table, row, images, split_of(row) or split)
         if name:
-            records.append(Record(name, captions, split_named(word), group or None))
+            image_id = table.text(line, cells[ids[0]]) if ids else None
+            records.append(Record(name, texts, split_of(row), group_of(row), image_id, file=image))
         else:
             nameless.append(f"line {line}")
     warn_skipped(file, "rows that name no image", nameless)
     return records
 
 
-def _caption_columns(table: Table, chosen: str | None) -> list[str]:
-    """One column, or all of caption_1, caption_2 and so on."""
-    family = [column for column in table.columns if re.fullmatch(r"caption\d*", column_key(column))]
-    if chosen is None and len(set(map(column_key, family))) == len(family) > 1:
-        return family
-    return [table.choose_column("--columns.caption", chosen, _CAPTION_COLUMNS)]
+def image_column(table: Table) -> int:
+    """Returns the column of file names. An id serves only where no column gives the name itself."""
+    usual = columns.columns_named(table, IMAGE_COLUMNS) or columns.columns_named(table, ID_COLUMNS)
+    if len(usual) > 1 and (first := next(table.rows(lambda cells: True), None)):
+        # The image itself comes before its name.
+        usual = [column for column in usual if isinstance(first.cells[column], dict | bytes)] or usual
+    return columns.choose_column(table, "image", usual)
+
+
+def image_in(table: Table, row: Row, column: int, split: str | None) -> tuple[str, Path | None]:
+    """Returns the name of a row's image and, if the table holds the image itself, its file."""
+    cell, *others = _as_list(row.cells[column]) or [None]
+    if others:
+        raise JaxcapError(
+            f"{table.path}, line {row.line} lists {1 + len(others)} images, and a row takes one. "
+            "Give each image its own row, and keep them together with --columns.group."
+        )
+    return embedded_image(cell, split) or (
+        table.text(row.line, cell.get("path", cell) if isinstance(cell, dict) else cell),
+        None,
+    )
+
+
+def _caption_columns(table: Table, images: int) -> list[int]:
+    """Returns one column, or all of caption_1, caption_2 and so on."""
+    keys = list(map(columns.column_key, table.columns))
+    family = [index for index, key in enumerate(keys) if re.fullmatch(r"caption\d*", key)]
+    if len({keys[index] for index in family}) == len(family) > 1:
+        chosen = columns.choose_columns(table, "caption", family, [images])
+    else:
+        chosen = [
+            columns.choose_column(table, "caption", columns.columns_named(table, _CAPTION_COLUMNS), [images])
+        ]
+    if images in chosen:
+        raise JaxcapError(f"{table.path}: a column cannot be both --columns.image and --columns.caption.")
+    return chosen
 
 
 def _as_list(cell: Any) -> list[Any]:
-    if isinstance(cell, str) and cell.startswith(("['", '["')):  # How pandas writes a list into a CSV.
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            cell = ast.literal_eval(cell)
-    return list(cell) if isinstance(cell, list | tuple) else [cell]
-
-
-def cell_text(where: str, value: Any) -> str:
-    if isinstance(value, dict | list | bool):
-        raise JaxcapError(f"{where}: expected text, but found {value!r:.60}. Check the --columns flags.")
-    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else str(value).strip()
+    """Returns the items of a list that JSON, pandas or NumPy wrote into a cell, or else the cell."""
+    if isinstance(cell, str) and _LIST_OF_STRINGS.fullmatch(cell):
+        with contextlib.suppress(ValueError):
+            return json.loads(cell, strict=False)
+        with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+            return [ast.literal_eval(string.replace("\n", " ")) for string in re.findall(_STRING, cell)]
+    return cell if isinstance(cell, list) else [cell]

@@ -1,1 +1,1 @@
-"""Critiques of photographs, aspect by aspect: PCCD, tables, and generated faults."""
+"""Critiques of images, aspect by aspect: PCCD, tables, and generated faults."""

@@ -11,7 +11,7 @@ PCCD_ASPECTS = (
     *("general_impression", "subject_of_photo", "composition", "use_of_camera"),
     *("depth_of_field", "color_lighting", "focus"),
 )
-"""In the order of a record's scores."""
+"""These are in the order of a record's scores."""
 PAPERS_ASPECTS = ("composition", "color_lighting", "subject_of_photo")
 _SPELLINGS = {
     **dict.fromkeys(("color_and_lighting", "colour_lighting", "colour_and_lighting"), "color_lighting"),
@@ -21,13 +21,13 @@ Range = tuple[float, float]
 
 
 def aspect_named(text: str) -> str:
-    """One spelling for `Color & Lighting` and `colour_lighting`."""
+    """Returns one spelling for `Color & Lighting` and `colour_lighting`."""
     name = re.sub(r"[\s_/&,-]+", "_", fold(text)).strip("_.:")
     return _SPELLINGS.get(name, name)
 
 
 def score_in(cell: Any, allowed: Range, where: str) -> float | None:
-    """None for an aspect that was not scored. A decimal comma is read as a point."""
+    """Returns a cell's score, or None if it has none. A decimal comma is read as a point."""
     text = "" if cell is None else str(cell).strip()
     if text.lower() in ("", "n", "na", "n/a", "nan"):
         return None

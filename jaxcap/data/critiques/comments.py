@@ -1,41 +1,48 @@
-"""From a reviewer's comment to the sentences that are about the photograph."""
+"""Splits a reviewer's comment into sentences, and drops those that are only courtesy."""
 
 import re
 from collections.abc import Collection
 
 from jaxcap.data.documents.sentences import sentences_in
+from jaxcap.languages import language_code
 
-_LOST_BREAK = re.compile(
-    r"(?<=[a-z)%!?][.!?])(?=[A-Z])|(?<=[a-z][,;:])(?=[A-Za-z])|(?<=[a-z])(?=Regards|Cheers)"
+_HELLO = r"(?i:(?:hi|hello|hey|dear|greetings)(?: there| again)?)"
+_TIME_OF_DAY = r"(?i:good (?:morning|afternoon|evening))"
+_COURTESY = re.compile(
+    r"\b(?:thanks?(?: you)?(?: so much| very much| again)?(?: for| and|$)|regards|cheers|sincerely|wishes"
+    r"|all the best|(?:good|of) luck|see you soon|take care$|hope (?:this|that|it) helps|welcome back"
+    r"|keep (?:shooting|it up|up the)|happy shooting|have a \w+ day)\b"
 )
-"""PCCD deleted its line breaks, and put no space in their place."""
-_HELLO = r"(?i:(?:hi|hello|hey|hiya|dear|greetings|good (?:morning|afternoon|evening))\b(?: there| again)?)"
-_ADDRESSEE = r" +(?!I\b)(?:[A-Z][\w.-]*?(?: [A-Z]\w*)?|\w+)(?= *(?:[,.!:;]|- |and\b|$))"
-_GREETING = re.compile(rf"\W*{_HELLO}(?!-\w)(?:{_ADDRESSEE})?[\s,.!:;-]*")
-_COURTESIES = (
-    r"(?:and |many |first(?:ly| of all)?,? )?(?:thank'?s|thank ?you)(?! to\b)",
-    r"(?:(?:best|kind|kindest|warm|warmest|with) )*regards(?! to\b)",
-    r"best wishes|all the best|sincerely\W*$|cheers\b|take care\W*$|see you (?:soon|next)",
-    r"(?:good|best of) luck|happy (?:shooting|snapping)|have a (?:great|nice|good) (?:day|week|time)",
-    r"keep (?:shooting|it up|up the)|(?:i )?hope (?:this|that|it|my \w+) (?:helps|(?:is|are) helpful)",
+_POLITE_WORDS = re.compile(
+    "thanks?|regards|cheers|sincerely|wishes|luck|welcome|hope|helps|happy|kind|warm|best|good|great"
+    "|many|much|very|so|all|again|back|soon|day|see|take|care|keep|up|have|shooting|work|photography"
+    "|asking|allowing|choosing|selecting|letting|sharing|submitting|request|critique|review|provide|feedback"
+    "|(?:image|photo|photograph|picture|shot)s?|i|me|us|my|you|your|it|this|that|is|a|the|and|for|of|on|to|with"
 )
-_TURN = r"[^.!?]*\b(?:but|however|although)\b"
-_COURTESY = re.compile(rf"^(?!{_TURN})\W*(?:{'|'.join(_COURTESIES)})[^.!?]*[.!?]*\s*", re.IGNORECASE)
-"""It ends at the first stop, as the splitter takes the end of "ask me." for an abbreviation."""
-_SIGNED = re.compile(r"\b(?:(?:[Bb]est |[Kk]ind )?Regards|(?i:cheers))\W*+(?:[A-Z]\w*+ ?){0,2}\W*+$")
+_SIGNATURE = re.compile(r"\b((?i:regards|cheers|sincerely|wishes|thanks))\W+(?:[A-Z][a-z]+\W*+){1,2}$")
 
 
 def critical_sentences(comment: str, language: str, names: Collection[str] = ()) -> list[str]:
-    """Without English greetings, thanks and sign-offs, and without `names` that open or close the comment."""
-    comment = _LOST_BREAK.sub(" ", comment.replace("\xa0", " ").replace("\r\n", "\n"))
-    greeting = _GREETING.match(comment)
-    comment = comment[greeting.end() :] if greeting else comment
-    name = "|".join(map(re.escape, names))
-    if name:
-        comment = re.sub(rf"^\W*(?:(?:{name})\b[\s,.!:;-]*)+", "", comment)
-        comment = re.sub(rf"(?:(?:{name}) ?){{1,3}}\W{{0,5}}$", "", comment)
-    sentences = (
-        _SIGNED.sub("", " ".join(sentence.split())).rstrip(" ,-")
-        for sentence in sentences_in(comment, language)
+    """Returns a comment's sentences, without its English greeting, thanks and sign-off.
+
+    A sentence goes only if it says nothing else. `names` are those of the people who write and are addressed.
+    """
+    name = "|".join(map(re.escape, names)) or "(?!)"
+    greeting = (
+        rf"(?:{_HELLO}(?: [A-Z][a-z]+)?|{_TIME_OF_DAY}|{name})(?:,? (?:{name}))*\s*(?:[,.!:;]+|- |\n|$)"
+        rf"|{_HELLO}(?: (?:{name}))+\b"
     )
-    return [rest for each in sentences if any(map(str.isalnum, rest := _COURTESY.sub("", each)))]
+    comment = re.sub(rf"^\s*(?:{greeting})", "", comment.replace("\xa0", " ").replace("\r\n", "\n"))
+    comment = re.sub(
+        r"\bme\. +(?=[A-Z])", "me.\n\n", comment
+    )  # The splitter takes "me." for an abbreviation.
+    sentences = (
+        " ".join(text.split()) for text in sentences_in(comment, language_code(language) or language)
+    )
+    return [sentence for sentence in sentences if not _is_courtesy(re.sub(rf"\b(?:{name})\b", "", sentence))]
+
+
+def _is_courtesy(sentence: str) -> bool:
+    """Returns whether a sentence is empty, or has a phrase of courtesy and nothing but polite words."""
+    words = re.findall(r"\w+", _SIGNATURE.sub(r"\1", sentence).lower())
+    return not words or (bool(_COURTESY.search(" ".join(words))) and all(map(_POLITE_WORDS.fullmatch, words)))

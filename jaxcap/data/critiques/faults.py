@@ -1,4 +1,4 @@
-"""The faults that generated data puts into a photograph, and the sentences that name them."""
+"""The faults that generated data puts into an image, and the sentences that name them."""
 
 import math
 import random
@@ -9,11 +9,11 @@ from typing import NamedTuple
 from PIL import Image, ImageFilter
 
 Spoil = Callable[[Image.Image, float, random.Random], Image.Image]
-"""Takes a severity, of at most 1."""
+"""This takes a severity, of at most 1."""
 
 
 class State(NamedTuple):
-    """A fault, or an aspect's lack of one. Its sentences, and no others, hold one of its `words`."""
+    """This is a fault, or an aspect's lack of one. Its sentences, and no others, hold one of its `words`."""
 
     aspect: str
     spoil: Spoil | None
@@ -25,7 +25,7 @@ class State(NamedTuple):
 
 
 def _tilted(image: Image.Image, severity: float, draw: random.Random) -> Image.Image:
-    """Cut to what the turned picture covers, so that no empty corner gives the tilt away."""
+    """Rotates an image, and crops it so that no empty corner gives the tilt away."""
     angle, (width, height) = math.radians(35 * severity), image.size
     kept = 1 / (math.cos(angle) + math.sin(angle) * max(width / height, height / width))
     turned = image.rotate(math.degrees(angle) * draw.choice((-1, 1)), Image.Resampling.BICUBIC)
@@ -34,7 +34,7 @@ def _tilted(image: Image.Image, severity: float, draw: random.Random) -> Image.I
 
 
 def _cropped(image: Image.Image, severity: float, draw: random.Random) -> Image.Image:
-    """To a strip along one edge."""
+    """Crops an image to a strip along one edge."""
     (width, height), kept = image.size, 1 - 0.7 * severity
     across, down = (math.ceil(side * kept) for side in image.size)
     strips = (
@@ -77,7 +77,7 @@ _NAMED = [re.compile(rf"\b({'|'.join(state.words)})\b", re.IGNORECASE) for state
 
 
 def is_true(critique: str, references: Iterable[str]) -> bool:
-    """Whether it claims something, and only what the image's own generated sentences claim."""
+    """Tells whether a critique claims something, and only what its image's references claim."""
     claims, truth = (
         {number for number, name in enumerate(_NAMED) if name.search(text)}
         for text in (critique, " ".join(references))

@@ -1,4 +1,4 @@
-"""Generated data for aesthetics: photographs, or the drawn scenes, with known faults and critiques."""
+"""Generated data for aesthetics: the user's images, or drawn scenes, with known faults and critiques."""
 
 import csv
 import logging
@@ -22,17 +22,17 @@ log = logging.getLogger(__name__)
 
 TABLE = "generated_critiques.csv"
 _FLAWLESS = 0.4
-"""The chance that an aspect has no fault."""
+"""This is the chance that an aspect has no fault."""
 _MILDEST, _LONGEST_SIDE, _SENTENCES = 0.4, 448, 2
 
 
-def faults_table(photographs: Path | None) -> Path:
-    """Made on first use, in the cache. A photograph's faults depend on its content alone."""
-    if photographs is None:
+def faults_table(images: Path | None) -> Path:
+    """Returns the cached table of generated critiques. An image's faults depend on its content alone."""
+    if images is None:
         scenes = {path.stem: path for path in list_images(scenes_folder() / "images")}
         return generated_once("faults-1-scenes", lambda folder: _write(folder, scenes, _on_tiles)) / TABLE
-    if not (paths := list_images(photographs) if photographs.is_dir() else []):
-        raise JaxcapError(f"--data=faults:{photographs} must name a folder of photographs.")
+    if not (paths := list_images(images) if images.is_dir() else []):
+        raise JaxcapError(f"--data=faults:{images} must name a folder of images.")
     digests, failures = content_digests(paths)
     for reason in failures.values():
         log.warning(reason)
@@ -69,7 +69,7 @@ def _write(folder: Path, paths: Mapping[str, Path], read: Callable[[Path], Image
 
 
 def _on_tiles(scene: Path) -> Image.Image:
-    """On a plain black ground, neither a tilt nor a cast would show."""
+    """Puts a scene on tiles, since on plain black neither a tilt nor a cast would show."""
     pixels = np.array(open_image(scene))
     rows, columns = np.indices(pixels.shape[:2]) // 16
     is_ground = (pixels == ImageColor.getrgb(BACKGROUND)).all(-1)

@@ -1,115 +1,74 @@
-"""Finding a set's critiques and photographs, and keeping the chosen aspects."""
+"""Finding a set's critiques and images, and keeping the chosen aspects."""
 
 import collections
 import dataclasses
 import logging
-import statistics
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jaxcap.config import Config, Critique
-from jaxcap.data.captions import CaptionedImage, CaptionSet
-from jaxcap.data.captions.feature_files import FeatureFinder
-from jaxcap.data.captions.layouts import caption_files
-from jaxcap.data.captions.photographs import PhotographFinder
-from jaxcap.data.captions.records import Record, assemble, collapsed
+from jaxcap.data.captions.layouts import Files, caption_files, check_caption_size, locate, with_captions
+from jaxcap.data.captions.records import CaptionSet, Record, assemble
 from jaxcap.data.critiques import pccd
 from jaxcap.data.critiques.aspects import PAPERS_ASPECTS, aspect_named
 from jaxcap.data.critiques.table import read_critique_table
-from jaxcap.data.splits import split_named
+from jaxcap.data.text import read_start
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.remote import local_path
 
 log = logging.getLogger(__name__)
 
 MOST_ASPECTS = 32
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CritiquedImage(CaptionedImage):
-    aspects: tuple[str, ...]
-    """The one that each of its `captions` is about."""
-    scores: Mapping[str, float]
-
-    def about(self, aspect: str) -> list[str]:
-        return [text for text, own in zip(self.captions, self.aspects, strict=True) if own == aspect]
-
-    @property
-    def content(self) -> list[object]:
-        return [*super().content, self.aspects, sorted(self.scores.items())]
-
-
-@dataclasses.dataclass(frozen=True)
-class CritiqueSet(CaptionSet):
-    aspects: tuple[str, ...]
-
-
-def read_critiques(
-    source: Path,
-    config: Config,
-    *,
-    images: Path | None = None,
-    features: Path | None = None,
-    known_splits: Mapping[str, str] | None = None,
-    aspects: Sequence[str] = (),
-) -> CritiqueSet:
-    """`aspects` are a trained run's, which the data need not all have. Otherwise the config chooses."""
+def read_critiques(source: Path, config: Config, aspects: Sequence[str] = ()) -> CaptionSet:
+    """Returns the reviewed images. `aspects` are a trained run's, which the data need not all have."""
     assert isinstance(config.objective, Critique)
-    allowed = config.objective.lowest_score, config.objective.highest_score
-    files = _files(source)
-    is_pccd = any(file.suffix.lower() == ".json" for file in files)
-    read = {
-        file: pccd.read_pccd(file, allowed, config.language)
-        if is_pccd
-        else read_critique_table(file, config.columns, config.encoding, allowed, config.language)
-        for file in files
-    }
-    found = collections.Counter(record.aspect for records in read.values() for record in records)
-    aspects = tuple(aspects or _chosen(config.aspects, found, source, is_pccd))
+    allowed, files = (config.objective.lowest_score, config.objective.highest_score), _files(source, config)
+    # PCCD is a list of records too, in which each aspect has fields of its own.
+    is_pccd = any(
+        f.suffix.lower() == ".json"
+        and not config.columns.aspect
+        and not re.search('"aspects?"', read_start(f, None), re.I)
+        for f in files
+    )
+
+    def read(file: Path, split: str | None) -> list[Record]:
+        check_caption_size(file)
+        if is_pccd:
+            return pccd.read_pccd(file, allowed, config.language)
+        return read_critique_table(file, config, allowed, split)
+
+    records = with_captions(files, read)
+    found = collections.Counter(record.aspect for held in records.values() for record in held)
+    aspects = list(aspects or _chosen(config.aspects, found, source, is_pccd))
     if found and not found.keys() & set(aspects):
         raise JaxcapError(
             f"{source} has none of the aspects {name_some(aspects, 8)}, but {name_some(list(found), 8)}."
         )
     if (others := [name for name in found if name not in aspects]) and not is_pccd:
         log.warning(f"{source}: not using the rows on {name_some(others)}.")
-
-    finder = PhotographFinder(
-        source if source.is_dir() else source.parent, images, look_around=not source.is_dir()
+    kept = {file: [record for record in held if record.aspect in aspects] for file, held in records.items()}
+    located = locate(source, files, kept, config)
+    if is_pccd and not config.features:
+        file, images = next(iter(files)), local_path(config.images) if config.images else None
+        located = [(record, path or pccd.bare_image(record.name, file, images)) for record, path in located]
+    critiques = assemble(source, "PCCD" if is_pccd else "a table of critiques", located, config)
+    return critiques._replace(
+        images=[dataclasses.replace(i, chosen_aspects=tuple(aspects)) for i in critiques.images]
     )
-    locate, located = FeatureFinder(features).locate if features else finder.locate, []
-    for file, records in read.items():
-        split = split_named(files[file] or "")
-        kept = [
-            record._replace(split=record.split or split) for record in records if record.aspect in aspects
-        ]
-        for record, path in locate(file, kept) if kept else ():
-            if is_pccd and not (path or features):
-                path = pccd.bare_photograph(record.name, file, images)
-            located.append((record, path))
-    plain = assemble(
-        source, "PCCD" if is_pccd else "a table of critiques", located, config.split_seed, known_splits
-    )
-    by_path = collections.defaultdict(list)
-    for record, path in located:
-        by_path[path].append(record)
-    splits = {
-        name: [_critiqued(image, by_path[image.path]) for image in own] for name, own in plain.splits.items()
-    }
-    return CritiqueSet(splits, plain.has_own_splits, plain.layout, aspects)
 
 
-def _files(source: Path) -> dict[Path, str | None]:
-    if not source.exists():
-        raise JaxcapError(f"{source} does not exist. Give --data PCCD's folder, or a table of critiques.")
-    if not source.is_dir():
-        return {source: None}
+def _files(source: Path, config: Config) -> Files:
     if named := [source / name for name in pccd.FILES if (source / name).exists()]:
         return {named[0]: None}
-    if not (files := caption_files(source)):
-        raise JaxcapError(
-            f"{source} has no {' or '.join(pccd.FILES)}, and no table of image, aspect, comment and score.\n"
-            f"To train on generated faults in its photographs, give --data=faults:{source}"
-        )
-    return files
+    return caption_files(
+        source,
+        config,
+        if_none=f"{source} has no {' or '.join(pccd.FILES)}, and no table of critiques.\n"
+        f"To train on generated faults in its images, give --data=faults:{source}",
+    )
 
 
 def _chosen(flag: str | None, found: Mapping[str, int], source: Path, is_pccd: bool) -> list[str]:
@@ -133,15 +92,3 @@ def _chosen(flag: str | None, found: Mapping[str, int], source: Path, is_pccd: b
             f"as in --aspects={','.join(name for name in chosen if name not in rare)}."
         )
     return chosen
-
-
-def _critiqued(image: CaptionedImage, records: Sequence[Record]) -> CaptionedImage:
-    """Sorted, so that the order of the rows changes nothing. Several scores for an aspect are averaged."""
-    sentences = sorted((r.aspect, text) for r in records for text in map(collapsed, r.captions) if text)
-    scores = collections.defaultdict(list)
-    for record in records:
-        if record.score is not None:
-            scores[record.aspect].append(record.score)
-    aspects, captions = zip(*sentences, strict=True)
-    means = {aspect: statistics.fmean(own) for aspect, own in scores.items()}
-    return CritiquedImage(image.name, image.path, captions, aspects=aspects, scores=means)

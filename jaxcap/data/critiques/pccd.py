@@ -1,5 +1,6 @@
 """The Photo Critique Captioning Dataset (Chang, Lu and Chen 2017)."""
 
+import re
 from pathlib import Path
 
 from jaxcap.data.captions.records import Record
@@ -10,11 +11,15 @@ from jaxcap.files import read_json
 
 FILES = ("guru.json", "raw.json")
 _PLACEHOLDER = "Name"
-"""What anonymised copies have for each person's name."""
+"""Anonymised copies have this in place of each person's name."""
+# PCCD deleted its line breaks, and put no space in their place.
+_LOST_SPACE = re.compile(r"(?<=[a-z)%!?][.!?])(?=[A-Z])|(?<=[a-z][,;:])(?=[A-Za-z])|(?<=[a-z])(?=Name\b)")
+_LOST_PARAGRAPH = re.compile(r"(?<=[a-z])(?=Regards|Cheers)")
+_OUTER_NAMES = re.compile(r"^\W*(?:Name[\s,.!:;-]+)+|(?:\bName ?){1,3}\W{0,5}$")
 
 
 def read_pccd(file: Path, allowed: Range, language: str) -> list[Record]:
-    """A record for each aspect of each photograph. One that was not reviewed has no sentence and no score."""
+    """Returns a record for each aspect of each image. An unreviewed aspect has no sentence and no score."""
     content = read_json(file)
     if not isinstance(content, list):
         raise JaxcapError(f"{file} is not PCCD's list of critiques. Give that, or a table with aspects.")
@@ -32,16 +37,15 @@ def read_pccd(file: Path, allowed: Range, language: str) -> list[Record]:
             comment = entry.get(aspect) or ""
             if not isinstance(comment, str):
                 raise JaxcapError(f"{where}: the comment on {aspect} is not text.")
-            sentences, score = (
-                critical_sentences(comment, language, names),
-                score_in(cell, allowed, f"{where}, {aspect}"),
-            )
+            comment = _LOST_PARAGRAPH.sub("\n\n", _LOST_SPACE.sub(" ", comment))
+            sentences = critical_sentences(_OUTER_NAMES.sub("", comment), language, names)
+            score = score_in(cell, allowed, f"{where}, {aspect}")
             records.append(Record(entry["title"], sentences, folder="full", aspect=aspect, score=score))
     return records
 
 
-def bare_photograph(title: str, file: Path, images: Path | None) -> Path | None:
-    """One that is named by its title alone, with no suffix."""
+def bare_image(title: str, file: Path, images: Path | None) -> Path | None:
+    """Returns the image file that is named by its title alone, with no suffix, if there is one."""
     folder = images or file.parent / "images"
     return next(
         (path.resolve() for path in (folder / "full" / title, folder / title) if path.is_file()), None

@@ -2,46 +2,40 @@
 
 from pathlib import Path
 
-from jaxcap.config import Columns
+from jaxcap.config import Config
+from jaxcap.data import columns
 from jaxcap.data.captions.records import Record
-from jaxcap.data.captions.table import ID_COLUMNS, IMAGE_COLUMNS, cell_text
+from jaxcap.data.captions.table import ID_COLUMNS, IMAGE_COLUMNS, image_column, image_in
 from jaxcap.data.critiques.aspects import Range, aspect_named, score_in
 from jaxcap.data.critiques.comments import critical_sentences
-from jaxcap.data.splits import split_named
-from jaxcap.data.tables import read_table
+from jaxcap.data.tables import Table
 from jaxcap.errors import JaxcapError
 
 _USUAL = {
-    "image": (*IMAGE_COLUMNS, *ID_COLUMNS),
     "aspect": ("aspect", "aspects"),
     "caption": ("comment", "comments", "critique", "caption", "text", "sentence"),
     "score": ("score", "scores", "rating"),
 }
 
 
-def read_critique_table(
-    file: Path, columns: Columns, encoding: str | None, allowed: Range, language: str
-) -> list[Record]:
-    likely = [name for role, usual in _USUAL.items() for name in (*usual, getattr(columns, role)) if name]
-    table = read_table(file, encoding=encoding, likely_columns=likely)
-    names = [
-        table.choose_column(f"--columns.{role}", getattr(columns, role), usual)
-        for role, usual in _USUAL.items()
+def read_critique_table(file: Path, config: Config, allowed: Range, split: str | None = None) -> list[Record]:
+    usual = [*IMAGE_COLUMNS, *ID_COLUMNS, *(name for names in _USUAL.values() for name in names)]
+    table = Table(file, config, columns.known_names(config, usual))
+    chosen = [image_column(table)]
+    chosen += [
+        columns.choose_column(table, role, columns.columns_named(table, _USUAL[role])) for role in _USUAL
     ]
-    if len(set(names)) < len(names):
+    if len(set(chosen)) < len(chosen):
         raise JaxcapError(f"{file}: the image, aspect, comment and score each need their own column.")
-    groups = columns.group and table.choose_column("--columns.group", columns.group)
-    splits = table.find_column(["split"], "Keep one.")
+    group_of, split_of = columns.group_reader(table), columns.split_reader(table, chosen)
     records = []
-    for line, cells in table.rows:
-        where = f"{file}, line {line}"
-        image, aspect, comment, score, group, split = (
-            cell_text(where, cells.get(name)) if name else "" for name in (*names, groups, splits)
-        )
+    for row in table.rows():
+        where = f"{file}, line {row.line}"
+        image, embedded = image_in(table, row, chosen[0], split_of(row) or split)
+        aspect, comment, score = (table.text(row.line, row.cells[column]) for column in chosen[1:])
         if not (image and aspect_named(aspect)):
             raise JaxcapError(f"{where} names no {'aspect' if image else 'image'}. Fill it in on every row.")
-        if split and not split_named(split):
-            raise JaxcapError(f"{where}: the split is {split!r:.40}. Use train, val or test.")
-        record = Record(image, critical_sentences(comment, language), split_named(split), group or None)
-        records.append(record._replace(aspect=aspect_named(aspect), score=score_in(score, allowed, where)))
+        sentences = critical_sentences(table.value(row.line, comment), config.language)
+        record = Record(image, sentences, split_of(row), group_of(row), aspect=aspect_named(aspect))
+        records.append(record._replace(score=score_in(score, allowed, where), file=embedded))
     return records

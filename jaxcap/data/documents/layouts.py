@@ -1,118 +1,147 @@
-"""Finding a set's documents, in tables or in a folder for each class, and dividing them into splits."""
+"""Finding a set's documents, in tables or in a folder for each class."""
 
+import collections
+import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxcap.config import Columns
+from jaxcap.config import Columns, Config
+from jaxcap.data.columns import UnclearColumn
+from jaxcap.data.dataset import Dataset, text_dataset
 from jaxcap.data.documents.records import Document
 from jaxcap.data.documents.table import read_documents
-from jaxcap.data.images import list_files
-from jaxcap.data.parallel.layouts import split_in
-from jaxcap.data.splits import SPLITS, assign_splits, split_named
-from jaxcap.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, content_suffix, read_lines, refuse_workbook
-from jaxcap.errors import JaxcapError, UnfitFlag, name_some
+from jaxcap.data.formats import (
+    SHARD_SUFFIXES,
+    SHEET_SUFFIXES,
+    TEXT_TABLE_SUFFIXES,
+    is_table,
+    shard_family,
+    tables_among,
+)
+from jaxcap.data.listing import check_shards, check_splits_read, list_files, named_splits, without_targets
+from jaxcap.data.splits import SPLITS, row_split, split_in
+from jaxcap.data.text import check_size, content_suffix, read_lines, refuse_workbook
+from jaxcap.errors import JaxcapError, name_some
 
 log = logging.getLogger(__name__)
 
-_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+MAX_FILE_BYTES = 4_000_000_000  # Documents are held in memory.
 _UNLABELLED = "unsup"
-"""In the Large Movie Review Dataset."""
-_LAYOUTS = "Give a CSV, TSV or JSONL table, a folder with train and test tables, or a folder for each class."
+"""The Large Movie Review Dataset has this folder beside those of its classes."""
+_LAYOUTS = "Give a table, a folder with train and test tables, or a folder for each class."
 
 
-def find_documents(place: Path, columns: Columns, encoding: str | None) -> list[Document]:
-    """Those that have both a text and a label."""
+def document_dataset(place: Path, config: Config) -> Dataset:
+    """Returns the documents that have both a text and a label, in an order that the rows' does not change."""
     if not place.exists():
         raise JaxcapError(f"--data: there is no {place}. {_LAYOUTS}")
-    documents = (
-        _in_folder(place, columns, encoding) if place.is_dir() else read_documents(place, columns, encoding)
-    )
+    named = named_splits(place, config.splits)
+    documents = list(_in_parts(named, config) if named else _documents_at(place, config))
+    has_splits = any(document.split for document in documents)
+    if has_splits and (unsplit := next((document for document in documents if not document.split), None)):
+        raise JaxcapError(f"{unsplit.where} has no split, and other rows have. Write train, val or test.")
+    skipped: collections.Counter[str | None] = collections.Counter()
     for part in ("text", "label"):
-        lacking = [document.where for document in documents if not getattr(document, part).strip()]
+        lacking = [document for document in documents if not getattr(document, part).strip()]
         if len(lacking) == len(documents):
             raise JaxcapError(f"{place} has no document with a {part}. Check --data and --columns.{part}.")
         if lacking:
-            log.warning(f"Left out {len(lacking):,} documents with no {part}: {name_some(lacking, 3)}.")
+            places = name_some([document.where for document in lacking], 3)
+            log.warning(f"Left out {len(lacking):,} documents with no {part}: {places}.")
+        skipped.update(document.split for document in lacking)
         documents = [document for document in documents if getattr(document, part).strip()]
-    return documents
-
-
-def divided(documents: Sequence[Document], seed: int) -> dict[str, list[Document]]:
-    """By a hash of the text or the group, where the data does not say. Copies then share a split."""
-    names = [f"{document.split or ''}{' '.join(document.text.split())}" for document in documents]
-    pairs = list(zip(names, documents, strict=True))
-    assigned = assign_splits(
-        names,
-        seed=seed,
-        groups={name: document.group for name, document in pairs if document.group},
-        own={name: document.split for name, document in pairs if document.split},
+    documents.sort(
+        key=lambda document: (document.split or "", " ".join(document.text.split()), document.label)
     )
-    # Sorted, so that the order of the rows changes nothing.
-    ordered = sorted(pairs, key=lambda pair: (pair[0], pair[1].label))
-    return {split: [document for name, document in ordered if assigned[name] == split] for split in SPLITS}
-
-
-def files_under(folder: Path) -> list[Path]:
-    return [file for file in list_files(folder) if file.name.lower() not in _LITTER]
+    dataset = text_dataset(
+        documents,
+        [document.text for document in documents],
+        [document.split for document in documents],
+        config.split_seed,
+        groups=[document.group for document in documents],
+        content=lambda document: (document.label, document.text),
+    )
+    return dataclasses.replace(dataset, description="labelled texts", skipped=skipped)
 
 
 def read_text(file: Path, encoding: str | None) -> str:
     return "".join(read_lines(file, encoding))
 
 
-def _in_folder(folder: Path, columns: Columns, encoding: str | None) -> list[Document]:
-    entries = _entries(folder)
-    tables = [entry for entry in entries if entry.is_file() and content_suffix(entry) in TABLE_SUFFIXES]
+def _documents_at(place: Path, config: Config) -> Iterator[Document]:
+    if not place.is_dir():
+        check_size(place, MAX_FILE_BYTES)
+        yield from read_documents(place, config)
+        return
+    entries = list(dict.fromkeys(place / file.relative_to(place).parts[0] for file in list_files(place)))
+    tables = tables_among(entries, config.encoding)
     folders = [entry for entry in entries if entry.is_dir()]
-    by_split = {part: split for part in tables if (split := split_in(part.name.partition(".")[0]))}
-    by_split = by_split or {part: split for part in folders if (split := split_named(part.name))}
-    if by_split and not (len(tables) == 1 == len(by_split) and tables[0] in by_split):
-        workbooks = [entry for entry in entries if entry.suffix.lower() in WORKBOOK_SUFFIXES]
-        _warn_unused(folder, [entry for entry in tables + workbooks + folders if entry not in by_split])
+    parts = {table: split for table in tables if (split := split_in(table.name))}
+    named = {folder: split for folder in folders if (split := split_in(folder.name))}
+    # Folders such as `test_drive` are classes, unless one for training stands beside them.
+    if parts or ("train" in named.values() and (len(named) > 1 or len(folders) == 1)):
+        parts = {folder: split for folder, split in named.items() if split not in parts.values()} | parts
+    if parts and "train" not in parts.values() and len(unnamed := set(tables) - set(parts)) == 1:
+        parts[unnamed.pop()] = "train"  # as with data.csv and test.csv
+    if len({shard_family(part.name) for part in parts}) > 1 or (parts and not tables):
+        _check_unread(place, [entry for entry in entries if entry not in parts], list(parts.values()))
         for split in SPLITS:
-            if len(parts := [part.name for part in by_split if by_split[part] == split]) > 1:
-                log.warning(f"{folder}: {name_some(parts)} are all read as {split}. Remove any copy.")
-        return [
-            document._replace(split=split)
-            for part, split in by_split.items()
-            for document in (_in_folder if part.is_dir() else read_documents)(part, columns, encoding)
-        ]
-    if len(tables) == 1 and (by_split or len(folders) < 2):
-        return read_documents(tables[0], columns, encoding)
-    if tables:
+            check_shards(place, [part.name for part in parts if parts[part] == split], split)
+        yield from _in_parts(parts, config)
+    elif len({shard_family(table.name) for table in tables}) == 1 and (parts or len(folders) < 2):
+        check_splits_read(place, set(entries) - set(tables), parts.values())
+        for table in tables:
+            yield from _documents_at(table, config)
+    elif len(folders) == 1 and not tables and tables_among(folders[0].iterdir(), config.encoding):
+        yield from _documents_at(folders[0], config)  # as Hugging Face keeps its shards under data/
+    elif tables:
         found = name_some([entry.name for entry in tables + folders])
-        raise JaxcapError(f"--data: it is unclear which of {found} in {folder} to read.\n{_LAYOUTS}")
-    if not folders:
+        raise JaxcapError(
+            f"--data: it is unclear which of {found} in {place} to read.\nGive --data one of them, or name "
+            "each split's with --splits.train and --splits.test."
+        )
+    else:
+        yield from _in_class_folders(place, entries, config)
+
+
+def _in_parts(parts: Mapping[Path, str], config: Config) -> Iterator[Document]:
+    """Yields the documents of each split's files or folders, but for a held-out one that has no labels."""
+    training = next((part for part, split in parts.items() if split == "train" and part.is_file()), None)
+    for part, split in parts.items():
+        is_bare = part.is_dir() and not any(p.is_dir() or is_table(p) for p in part.iterdir())
+        try:
+            documents = [] if is_bare and split != "train" else list(_documents_at(part, config))
+        except UnclearColumn as error:
+            if split == "train" or not error.is_missing_target(training):
+                raise
+            documents = []
+        if split != "train" and not any(document.label for document in documents):
+            log.warning(without_targets(part, split, "labels"))
+            continue
+        for document in documents:
+            own = row_split(document.split, split, document.where) if document.split else split
+            yield document._replace(split=own)
+
+
+def _in_class_folders(place: Path, entries: Sequence[Path], config: Config) -> Iterator[Document]:
+    classes = [entry for entry in entries if entry.is_dir() and entry.name != _UNLABELLED]
+    if not classes:
         for entry in entries:
             refuse_workbook(entry)
-        raise JaxcapError(f"--data: {folder} holds no table and no folder. {_LAYOUTS}")
-    if columns != Columns():
-        flag = next(f"--columns.{name}" for name, value in vars(columns).items() if value)
-        raise UnfitFlag(f"{folder} has a folder for each class, and no columns. Leave out {flag}.", flag)
-    classes = [entry for entry in folders if entry.name != _UNLABELLED]
-    _warn_unused(folder, [entry for entry in entries if entry not in classes])
-    documents = []
-    for own in classes:
-        files = files_under(own)
-        if not files:
-            log.warning(f"The class folder {own} is empty.")
-        if inner := [file for file in files if content_suffix(file) in TABLE_SUFFIXES]:
-            raise JaxcapError(f"--data: {inner[0]} is a table, where a document should be.\n{_LAYOUTS}")
-        documents += [
-            Document(str(file.relative_to(folder)), read_text(file, encoding), own.name) for file in files
-        ]
-    return documents
+        raise JaxcapError(f"--data: {place} holds no table and no folder of documents. {_LAYOUTS}")
+    if config.columns != Columns():
+        flag = next(f"--columns.{name}" for name, value in vars(config.columns).items() if value)
+        raise JaxcapError(f"{place} has a folder for each class, and no columns. Leave out {flag}.")
+    _check_unread(place, [entry for entry in entries if entry not in classes], [])
+    for folder in classes:
+        for file in list_files(folder):
+            if content_suffix(file) in (*TEXT_TABLE_SUFFIXES, *SHEET_SUFFIXES, *SHARD_SUFFIXES):
+                raise JaxcapError(f"--data: {file} is a table, where a document should be.\n{_LAYOUTS}")
+            yield Document(str(file.relative_to(place)), None, read_text(file, config.encoding), folder.name)
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _LITTER
-    )
-
-
-def _warn_unused(folder: Path, entries: Sequence[Path]) -> None:
-    if entries:
-        log.warning(f"{folder}: not reading {name_some([entry.name for entry in entries])}.")
+def _check_unread(place: Path, entries: Sequence[Path], splits: Sequence[str]) -> None:
+    check_splits_read(place, [entry for entry in entries if entry.name != _UNLABELLED], splits)
+    if data := [entry.name for entry in entries if entry.is_dir() or is_table(entry)]:
+        log.warning(f"{place}: not reading {name_some(data)}.")

@@ -3,7 +3,7 @@
 import collections
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxcap.data.splits import fold
@@ -12,45 +12,67 @@ from jaxcap.errors import JaxcapError, name_some
 log = logging.getLogger(__name__)
 
 MOST_CLASSES = 10_000
-_PERHAPS_MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "#div/0!", "#ref!", "#value!")
 
 
 class Document(NamedTuple):
-    where: str
-    """Its file, and its line in a table."""
+    file: str
+    line: int | None
     text: str
     label: str = ""
     split: str | None = None
     group: str | None = None
 
+    @property
+    def where(self) -> str:
+        return f"{self.file}, line {self.line}" if self.line else self.file
 
-def label_key(label: str) -> str:
-    """What `Sport` and `sport` have in common, and `3` and the `3.0` of a table with empty cells."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(fold(label).split()))
 
+def classes_of(labels: Sequence[str]) -> list[str]:
+    """Returns each class in its commonest spelling. Numbers come in their own order.
 
-def classes_of(documents: Sequence[Document]) -> list[str]:
-    """Each class in its commonest spelling. Numbers come in their own order."""
-    counts = collections.Counter(document.label for document in documents)
-    spellings = collections.defaultdict(list)
+    Spellings that differ in letter case are one class, unless both are common, as the chords `CM7` and
+    `Cm7` are. Even then they are if every class is a word with several spellings, as in two joined sets.
+    """
+    counts = collections.Counter(labels)
+    variants = collections.defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings[label_key(label)].append(label)
-    shown = name_some([repr(own[0][:30]) for own in spellings.values()])
+        variants[fold(_tidy(label))].append(label)
+    is_word = {key: bool(re.search(r"[^\W\d]{3}", key)) for key in variants}
+    are_joined_sets = len(variants) > 1 and all(is_word[key] and len(variants[key]) > 1 for key in variants)
+    spellings: dict[str, list[str]] = collections.defaultdict(list)
+    for key, (commonest, *others) in variants.items():
+        spellings[_tidy(commonest)].append(commonest)
+        for label in others:
+            is_slip = counts[label] < max(3, counts[commonest] / 10 * is_word[key])
+            spellings[_tidy(commonest if is_slip or are_joined_sets else label)].append(label)
+    shown = name_some([repr(names[0][:30]) for names in spellings.values()])
     if len(spellings) < 2:
         raise JaxcapError(
             f"Every training document has one class, {shown}. It takes two: check --columns.label, "
             "or add data."
         )
-    if len(spellings) > min(MOST_CLASSES, max(len(documents) // 2, 5)):
+    if len(spellings) > min(MOST_CLASSES, max(len(labels) // 2, 5)):
         raise JaxcapError(
-            f"The {len(documents):,} training documents have {len(spellings):,} classes: {shown}.\n"
+            f"The {len(labels):,} training documents have {len(spellings):,} classes: {shown}.\n"
             f"The limit is one for every two documents, up to {MOST_CLASSES:,}. Check --columns.label."
         )
-    if merged := [" = ".join(own) for own in spellings.values() if len(own) > 1]:
+    if merged := [" = ".join(names) for names in spellings.values() if len(names) > 1]:
         log.warning(f"These labels are read as one class each: {name_some(merged)}.")
-    if lone := [repr(own[0][:30]) for own in spellings.values() if sum(map(counts.__getitem__, own)) == 1]:
+    if lone := [
+        repr(names[0][:30]) for names in spellings.values() if sum(map(counts.__getitem__, names)) == 1
+    ]:
         log.warning(f"These classes have one training document each, and may be slips: {name_some(lone)}.")
-    if odd := [own[0] for key, own in spellings.items() if key in _PERHAPS_MISSING]:
-        log.warning(f"{name_some(odd)} counts as a class. Leave a cell empty if its label is missing.")
     are_numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", key) for key in spellings)
-    return [spellings[key][0] for key in sorted(spellings, key=float if are_numbers else str)]
+    return [spellings[key][0] for key in sorted(spellings, key=float if are_numbers else fold)]
+
+
+def class_matcher(classes: Sequence[str]) -> Callable[[str], str]:
+    """Returns the function from a label to the class with its spelling, or else with its letters."""
+    exact = {_tidy(name): name for name in classes}
+    folded = {fold(key): name for key, name in reversed(exact.items())}
+    return lambda label: exact.get(_tidy(label)) or folded.get(fold(_tidy(label)), label)
+
+
+def _tidy(label: str) -> str:
+    """Returns what `3` and the `3.0` of a table with empty cells have in common."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", " ".join(label.split()))

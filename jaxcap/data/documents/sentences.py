@@ -1,4 +1,4 @@
-"""From a text to its sentences and their words."""
+"""Splits a document into sentences, and those into words."""
 
 import functools
 import math
@@ -7,13 +7,16 @@ from collections.abc import Iterator
 
 import regex
 
-from jaxcap.data.documents.lanes import LANE
+from jaxcap.data.documents.packing import ROW_LENGTH
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import UNSPACED, language_code, lowercase, word_pattern
 
 MOST_CHARACTERS = 2_000_000
-_CHARACTER = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_LETTERS = rf"[\w--{_CHARACTER}]+"
-_WORD = regex.compile(rf"(?:{_LETTERS}(?:['’]{_LETTERS})*|\.{{2,}}|\S\p{{M}}*)\s*", regex.V1)
+_APOSTROPHES = "'’"
+_WORD = regex.compile(rf"(?:{word_pattern(_APOSTROPHES, UNSPACED)}|\.{{2,}}|\S\p{{M}}*)\s*", regex.V1)
+# Version 0.1 cut numbers at their punctuation, and its models still read text that way.
+_OLD_LETTERS = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+"
+_OLD_WORD = regex.compile(rf"(?:{_OLD_LETTERS}(?:['’]{_OLD_LETTERS})*|\.{{2,}}|\S\p{{M}}*)\s*", regex.V1)
 _BREAK = regex.compile(r"<br ?/?>|\n[ \t]*\n", regex.IGNORECASE)
 _CONTROL = regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\u200b\ufeff]")
 _AT_ONCE = regex.compile(r".{1,20000}(?:$|(?<=[.!?。]) )|.{1,20000}(?: |$)|.{1,20000}", regex.DOTALL)
@@ -23,29 +26,35 @@ Sentences = list[list[str]]
 """Each word is as written, with the space that follows it."""
 
 
-def split_text(text: str, language: str, where: str) -> Sentences:
-    """A sentence that is longer than a lane becomes several of about equal length."""
+def split_text(text: str, language: str, where: str, *, whole_numbers: bool = True) -> Sentences:
+    """Returns a document's sentences. One that is too long for a packed sequence is divided evenly.
+
+    `where` names the document in errors. `whole_numbers` is False only for a model whose
+    `Vocabulary.whole_numbers` is.
+    """
     if len(text) > MOST_CHARACTERS:
         raise JaxcapError(
             f"{where} has {len(text):,} characters, and a document's limit is {MOST_CHARACTERS:,}. Divide it."
         )
+    pattern, code = (_WORD, language_code(language)) if whole_numbers else (_OLD_WORD, None)
     sentences = []
-    for words in filter(None, map(_WORD.findall, sentences_in(text, language))):
-        size = math.ceil(len(words) / math.ceil(len(words) / LANE))
+    for words in filter(None, map(pattern.findall, sentences_in(text, code or language))):
+        size = math.ceil(len(words) / math.ceil(len(words) / ROW_LENGTH))
         sentences += [words[start : start + size] for start in range(0, len(words), size)]
     return sentences
 
 
-def sentences_in(text: str, language: str) -> Iterator[str]:
-    """A blank line or an HTML line break always ends one. Control characters become spaces."""
+def sentences_in(text: str, code: str) -> Iterator[str]:
+    """Yields the sentences of text in the language with that code. A blank line or <br> always ends one."""
     import sentencex
 
-    code = regex.split("[-_]", language.lower())[0]
+    code = regex.split("[-_]", code.lower())[0]
     for paragraph in _BREAK.split(text):
         for part in _AT_ONCE.findall(_CONTROL.sub(" ", paragraph)):
             yield from sentencex.segment(code, part)
 
 
 @functools.lru_cache(500_000)
-def normalised(word: str) -> str:
-    return unicodedata.normalize("NFC", word.strip().lower()).replace("’", "'")
+def normalised(word: str, language: str) -> str:
+    """Returns a word of `split_text` as the vocabulary spells it: in lower case, and without spaces."""
+    return unicodedata.normalize("NFC", lowercase("".join(word.split()), language)).replace("’", "'")

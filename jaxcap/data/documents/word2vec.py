@@ -14,20 +14,22 @@ from jaxcap.files import generated_once
 log = logging.getLogger(__name__)
 
 _PASSES = {1_000_000: 30, 3_000_000: 10, 20_000_000: 5, 50_000_000: 2}
-"""Over a corpus of up to that many words. A larger one gets a single pass."""
+"""This maps a corpus's most words to its number of passes. A larger one gets a single pass."""
 _AT_ONCE = 10_000
 """gensim ignores the rest of a longer text."""
 
 
 def trained_vectors(documents: Ragged, words: int, width: int) -> Float[np.ndarray, "words width"]:
-    """A row for each id, of zeros if it never occurs. They are cached, by the text and the width."""
+    """Returns a row for each id, of zeros if it never occurs. They are cached, by the text and the width."""
     ids, ends = documents.joined()
     key = hashlib.sha256(ids.tobytes() + ends.tobytes()).hexdigest()[:32]
 
     class Texts:
         def __iter__(self) -> Iterator[list[int]]:
-            for own in np.split(ids, ends[:-1]):
-                yield from (own[start : start + _AT_ONCE].tolist() for start in range(0, len(own), _AT_ONCE))
+            for text in np.split(ids, ends[:-1]):
+                yield from (
+                    text[start : start + _AT_ONCE].tolist() for start in range(0, len(text), _AT_ONCE)
+                )
 
     def write(folder: Path) -> None:
         from gensim.models import Word2Vec

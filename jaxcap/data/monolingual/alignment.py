@@ -19,17 +19,17 @@ Vectors = Float[np.ndarray, "words width"]
 Pairs = Int[np.ndarray, "pairs 2"]
 Rows = Int[np.ndarray, " words"]
 Columns = Int[np.ndarray, " words"]
-"""The pair that each word is counted under, or -1."""
+"""This is the pair that each word is counted under, or -1."""
 
 COMMON = 2000
-"""The words of each language that are paired. Rarer ones have too few neighbours to tell."""
+"""These are the words of each language that are paired. Rarer ones have too few neighbours to tell."""
 _TOPIC_REACH, _GRAMMAR_REACH = 10, 2
 _GRAMMAR_WEIGHT = 0.5
 _TOPIC_ROUNDS, _GRAMMAR_ROUNDS, _ROTATIONS = 20, 5, 10
 _WHITENING = 0.25
 """Each direction is divided by its variance to this power, or a few would outweigh all the others."""
 _FALSE_FRIENDS = 300
-"""Words this common in either language, such as "die" and "hat", may be spelt alike by chance."""
+"""Words this common in either language, such as "die" and "hat", may look alike by chance."""
 _JUDGED = 300
 _RIVALS = 10
 _BLOCK = 1024
@@ -37,11 +37,11 @@ _BLOCK = 1024
 
 class Language(NamedTuple):
     words: Sequence[str]
-    """In lower case, the commonest first."""
+    """These are in lower case, the commonest first."""
     around: Any
-    """Sparse counts of the words within a wide reach, on either side. They show a word's topic."""
+    """These are sparse counts of the words within a wide reach, on either side. They show a word's topic."""
     after: Any
-    """Those of the words just after. They and their transpose show its part of speech."""
+    """These count the words just after. They and their transpose show a word's part of speech."""
 
     @classmethod
     def counted(cls, words: Sequence[str], sentences: Ragged) -> "Language":
@@ -56,7 +56,7 @@ class Language(NamedTuple):
         )
         parts = [(1.0, self.around)]
         parts += [(_GRAMMAR_WEIGHT, self.after), (_GRAMMAR_WEIGHT, self.after.T.tocsr())] * grammar
-        blocks = [weight * centred(np.sqrt((own[:rows] @ summing).toarray())) for weight, own in parts]
+        blocks = [weight * centred(np.sqrt((table[:rows] @ summing).toarray())) for weight, table in parts]
         return unit(np.concatenate(blocks, 1))
 
 
@@ -70,7 +70,7 @@ def centred(vectors: Vectors) -> Vectors:
 
 
 def nearest(sources: Vectors, targets: Vectors) -> Int[np.ndarray, " sources"]:
-    """By CSLS (Conneau et al. 2018): twice the cosine, less the target's mean with its nearest sources.
+    """Finds each nearest target by CSLS (Conneau et al. 2018), which marks down crowded targets.
 
     A vector of zeros is nobody's translation, and its own is -1.
     """
@@ -84,7 +84,7 @@ def nearest(sources: Vectors, targets: Vectors) -> Int[np.ndarray, " sources"]:
 
 
 def translations(first: Vectors, second: Vectors) -> list[Rows]:
-    """For each language, the row of each word's translation."""
+    """Returns, for each language, the row of each word's translation."""
     return [nearest(first, second), nearest(second, first)]
 
 
@@ -94,7 +94,7 @@ def mutual(forth: Rows, back: Rows) -> Pairs:
 
 
 def match_common_words(languages: Sequence[Language]) -> list[Rows]:
-    """The `translations` of the common words, from counts alone."""
+    """Returns the `translations` of the common words, from counts alone."""
     columns = _columns(_first_pairs(languages))
     # Word order differs between languages, so it only refines what the topics have found.
     for grammar in [False] * _TOPIC_ROUNDS + [True] * _GRAMMAR_ROUNDS:
@@ -104,29 +104,31 @@ def match_common_words(languages: Sequence[Language]) -> list[Rows]:
 
 
 def shared_vectors(languages: Sequence[Language], matches: Sequence[Rows], width: int) -> list[Vectors]:
-    """The principal components of both languages' profiles, each moved halfway to its translation's."""
-    words = max(len(each.words) for each in languages)
+    """Returns the words' profiles in principal components, each moved halfway to its translation's."""
+    words = max(len(language.words) for language in languages)
     profiles = _profiles(languages, _columns(mutual(*matches), matches), words, grammar=True)
-    variances, axes = np.linalg.eigh(sum(own[:COMMON].T @ own[:COMMON] for own in profiles))
+    variances, axes = np.linalg.eigh(sum(profile[:COMMON].T @ profile[:COMMON] for profile in profiles))
     basis = (axes / np.maximum(variances, 1e-4 * variances[-1]) ** _WHITENING)[:, ::-1][:, :width]
-    vectors = [np.pad(centred(own @ basis), ((0, 0), (0, width - basis.shape[1]))) for own in profiles]
+    vectors = [
+        np.pad(centred(profile @ basis), ((0, 0), (0, width - basis.shape[1]))) for profile in profiles
+    ]
     partners = translations(*vectors)
-    for own, common in zip(partners, matches, strict=True):
-        own[: len(common)] = common
+    for partner, common in zip(partners, matches, strict=True):
+        partner[: len(common)] = common
     # A name or a loan word is too rare to match by counts, but its spelling gives it away.
-    same = _spelt_alike(languages)
+    same = _identical_words(languages)
     same = same[same.min(1) >= _FALSE_FRIENDS]
-    for side, own in enumerate(partners):
+    for side, partner in enumerate(partners):
         ours, theirs = same[:, side], same[:, 1 - side]
         is_open = ~np.isin(ours, mutual(*matches)[:, side])
-        own[ours[is_open]] = theirs[is_open]
+        partner[ours[is_open]] = theirs[is_open]
     for _ in range(2):  # the second time, a word follows a translation that has itself moved
         vectors = [unit(vectors[side] + vectors[1 - side][partners[side]]) for side in (0, 1)]
     return vectors
 
 
 def agreement(languages: Sequence[Language], pairs: Pairs) -> float:
-    """Whether words that go together have translations that go together: 0 by chance, and 100 at best.
+    """Scores, from 0 to 100, whether words that go together have translations that do.
 
     It is the correlation of the two languages' pointwise mutual information, among the commonest pairs.
     """
@@ -142,7 +144,7 @@ def agreement(languages: Sequence[Language], pairs: Pairs) -> float:
 def rotated_together(vectors: Sequence[Vectors], pairs: Pairs) -> list[Vectors]:
     """Procrustes self-learning, from `pairs`. Vectors that already agree better than that are left alone."""
     first, second = map(unit, vectors)
-    moved, fixed = (centred(own) * own.any(1, keepdims=True) for own in (first, second))
+    moved, fixed = (centred(table) * table.any(1, keepdims=True) for table in (first, second))
     for _ in range(_ROTATIONS):
         left, _, right = np.linalg.svd(moved[pairs[:, 0]].T @ fixed[pairs[:, 1]])
         moved = moved @ (left @ right)
@@ -151,11 +153,11 @@ def rotated_together(vectors: Sequence[Vectors], pairs: Pairs) -> list[Vectors]:
 
 
 def common_pairs(vectors: Sequence[Vectors]) -> Pairs:
-    return mutual(*translations(*(own[:COMMON] for own in vectors)))
+    return mutual(*translations(*(table[:COMMON] for table in vectors)))
 
 
 def _columns(pairs: Pairs, matches: Sequence[Rows] | None = None) -> list[Columns]:
-    """With `matches`, a word in no pair counts with its translation's, as "eine" does with "ein"."""
+    """Gives each pair a column. With `matches`, a word in no pair counts with its translation's."""
     columns = [np.full(COMMON, -1), np.full(COMMON, -1)]
     columns[0][pairs[:, 0]] = columns[1][pairs[:, 1]] = np.arange(len(pairs))
     return [columns[1 - side][matches[side]] for side in (0, 1)] if matches else columns
@@ -164,21 +166,24 @@ def _columns(pairs: Pairs, matches: Sequence[Rows] | None = None) -> list[Column
 def _profiles(
     languages: Sequence[Language], columns: list[Columns], rows: int, *, grammar: bool
 ) -> list[Vectors]:
-    return [each.profiles(own, rows, grammar=grammar) for each, own in zip(languages, columns, strict=True)]
+    return [
+        language.profiles(counted, rows, grammar=grammar)
+        for language, counted in zip(languages, columns, strict=True)
+    ]
 
 
 def _first_pairs(languages: Sequence[Language]) -> Pairs:
-    """Words that are spelt alike. Two scripts share few, and there each word's sorted counts stand for it."""
-    same = _spelt_alike(languages)
+    """Pairs identical words. Two scripts share few, and there a word's sorted counts stand for it."""
+    same = _identical_words(languages)
     same = same[same.max(1) < COMMON]
-    rows = min(COMMON, *(len(each.words) for each in languages))
+    rows = min(COMMON, *(len(language.words) for language in languages))
     if len(same) >= 0.025 * rows:
         return same
-    counts = (centred(np.sqrt(each.around[:rows, :rows].toarray())) for each in languages)
-    return common_pairs([centred(np.sort(own, 1)) for own in counts])
+    counts = (centred(np.sqrt(language.around[:rows, :rows].toarray())) for language in languages)
+    return common_pairs([centred(np.sort(table, 1)) for table in counts])
 
 
-def _spelt_alike(languages: Sequence[Language]) -> Pairs:
+def _identical_words(languages: Sequence[Language]) -> Pairs:
     theirs = {word: row for row, word in enumerate(languages[1].words)}
     pairs = [(row, theirs[word]) for row, word in enumerate(languages[0].words) if word in theirs]
     return np.array(pairs, int).reshape(-1, 2)

@@ -3,28 +3,30 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxcap.data.tables import read_lines, unquote
+from jaxcap.data.text import read_lines, unquote
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import lowercase
 
 _LISTED = re.compile(r"\w[,;:|](?:\s|$)")
-"""As in `hund, dog`, whose comma would become part of a word. MUSE has a few such words itself."""
+"""This matches a line such as `hund, dog`, whose comma would become part of a word. MUSE has a few itself."""
 
 
-def read_dictionary(file: Path) -> dict[str, set[str]]:
-    """Each line holds a word and one translation."""
+def read_dictionary(file: Path, languages: Sequence[str] = ("en", "en")) -> dict[str, set[str]]:
+    """Reads lines of a word and one translation, and lower-cases each by the rules of its language."""
     known, is_listed = collections.defaultdict(set), []
     for number, line in enumerate(read_lines(file, only_utf8=True), 1):
-        text = unicodedata.normalize("NFC", line).lower().strip()
+        text = unicodedata.normalize("NFC", line).strip()
         words = text.split("\t") if "\t" in text else text.split()
         if words and len(words) != 2:
             raise JaxcapError(
                 f"{file}, line {number}: expected two words, with a space or a tab between them."
             )
         if words:
-            known[unquote(words[0])].add(unquote(words[1]))
+            word, translation = map(lowercase, map(unquote, words), languages)
+            known[word].add(translation)
             is_listed.append(bool(_LISTED.search(text)))
     if not known:
         raise JaxcapError(f"{file} is empty.")
@@ -39,14 +41,15 @@ def read_dictionary(file: Path) -> dict[str, set[str]]:
 def precision_at_1(
     induced: Mapping[str, str], targets: set[str], known: Mapping[str, set[str]]
 ) -> dict[str, float]:
-    """As in MUSE, a word is judged if it and one of its translations are in the vocabularies.
+    """Scores a word if it and one of its translations are in the vocabularies, as MUSE does.
 
     The `different_` figures leave out every word that the dictionary translates as itself.
     """
     judged = {word: induced[word] in known[word] for word in induced if known.get(word, set()) & targets}
     different = {word: is_right for word, is_right in judged.items() if word not in known[word]}
     scores: dict[str, float] = {}
-    for prefix, own in (("", judged), ("different_", different)):
-        if own:
-            scores |= {f"{prefix}precision1": 100 * sum(own.values()) / len(own), f"{prefix}words": len(own)}
+    for prefix, results in (("", judged), ("different_", different)):
+        if results:
+            scores[f"{prefix}precision1"] = 100 * sum(results.values()) / len(results)
+            scores[f"{prefix}words"] = len(results)
     return scores

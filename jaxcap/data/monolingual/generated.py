@@ -14,7 +14,7 @@ def habits_folder() -> Path:
 
 
 def _write(folder: Path) -> None:
-    """Each word prefers some words of the next slot. Without that, no count could tell a fox from a frog."""
+    """Writes phrases whose words prefer some neighbours, or no count could tell a fox from a frog."""
     draw = random.Random(0)
     slots = [list(slot.items()) for slot in SLOTS]
     tastes = [[[draw.random() ** 3 + 0.02 for _ in slot] for _ in range(10)] for slot in slots]
@@ -33,8 +33,8 @@ def _write(folder: Path) -> None:
     folder.mkdir()
     for side, language in enumerate(("de", "en")):
         for split in SIZES:
-            own = [p for p in pairs if owners[p] == (split, side)] if split == "train" else None
-            own = own or [pair for pair, (owner, _) in owners.items() if owner == split]
+            chosen_pairs = [p for p in pairs if owners[p] == (split, side)] if split == "train" else None
+            chosen_pairs = chosen_pairs or [pair for pair, (owner, _) in owners.items() if owner == split]
             (folder / f"{split}.{language}").write_text(
-                "".join(f"{p[side]}\n" for p in own), encoding="utf-8"
+                "".join(f"{p[side]}\n" for p in chosen_pairs), encoding="utf-8"
             )

@@ -1,12 +1,20 @@
-"""Pairs from two files whose lines correspond."""
+"""Pairs from two files whose lines correspond: plain text, or the tagged text and XML of IWSLT and WMT."""
 
+import html
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from jaxcap.data.tables import read_lines
+from jaxcap.data.text import content_suffix, read_sentences
 from jaxcap.errors import JaxcapError
+
+XML_SUFFIXES = (".xml", ".sgm")
+_SEGMENT = re.compile(r"<seg\b[^>]*>(.*?)</seg>", re.IGNORECASE | re.DOTALL)
+_TAG_LINE = re.compile(
+    r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b.*>\s*"
+)
 
 
 class Pair(NamedTuple):
@@ -14,27 +22,24 @@ class Pair(NamedTuple):
     source: str
     target: str
     split: str | None = None
-    """From a table's own column."""
+    """A table's own column gives this."""
 
 
-def read_sentences(
-    file: Path | BinaryIO, encoding: str | None = None, *, only_utf8: bool = False
-) -> Iterator[str]:
-    """A sentence for each line that `wc -l` counts: a stray CR, as WMT's files have, is white space.
-
-    CR ends lines only in a file that has no LF at all.
-    """
-    lines = read_lines(file, encoding, only_utf8=only_utf8, newline="\n")
-    first = list(itertools.islice(lines, 1))
-    if first and not first[0].endswith("\n"):
-        first = first[0].removesuffix("\r").split("\r")
-    for line in itertools.chain(first, lines):
-        yield line.removesuffix("\n").removesuffix("\r")
+def file_sentences(file: Path, encoding: str | None) -> Iterator[str]:
+    """Yields a file's lines or XML segments. The lines that describe an IWSLT talk come as empty ones."""
+    lines = read_sentences(file, encoding)
+    if content_suffix(file) in XML_SUFFIXES:
+        yield from (html.unescape(text).strip() for text in _SEGMENT.findall(" ".join(lines)))
+        return
+    has_tags = ".tags." in file.name
+    for number, line in enumerate(lines):
+        has_tags |= number == 0 and line.lstrip().startswith(("<url>", "<doc "))
+        yield "" if has_tags and _TAG_LINE.fullmatch(line) else line
 
 
 def file_pairs(source: Path, target: Path, encoding: str | None) -> Iterator[Pair]:
-    """Refuses files of unequal length. Empty lines at the end of one do not count."""
-    both = itertools.zip_longest(read_sentences(source, encoding), read_sentences(target, encoding))
+    """Yields the pairs, and refuses files of unequal length. Empty lines at the end of one do not count."""
+    both = itertools.zip_longest(file_sentences(source, encoding), file_sentences(target, encoding))
     counts, is_uneven = [0, 0], False
     for line, (ours, theirs) in enumerate(both, 1):
         if ours is not None and theirs is not None:

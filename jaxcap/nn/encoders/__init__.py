@@ -1,4 +1,4 @@
-"""Image encoders, told apart by the names of their weights."""
+"""Loads pretrained image encoders, which are told apart by the names of their weights."""
 
 import contextlib
 import dataclasses
@@ -17,13 +17,13 @@ from jaxtyping import Array, Float, Float16, UInt8
 
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.encoders import inception, resnet, transformers, vgg
-from jaxcap.nn.encoders.convolution import Published
+from jaxcap.nn.encoders.convolution import WINOGRAD, Published
 from jaxcap.nn.encoders.hub import find_weights
 from jaxcap.nn.encoders.pixels import Pixels
 
 PIXELS = "pixels"
 PREPROCESSING = "upright RGB, whole picture, bicubic, 1"
-"""Part of each cache key: change it with anything that changes an image's features."""
+"""This is part of each cache key: change it with anything that changes an image's features."""
 _OWN = "own_features_shape"
 _TUNED = "tuned/"
 
@@ -33,7 +33,7 @@ class _Family(NamedTuple):
     telltale: str
     read: Callable[[Published], tuple[Any, dict[str, Any]]]
     unused: tuple[str, ...] = ()
-    """Prefixes of weights that runs need not keep."""
+    """Runs need not keep the weights with these prefixes."""
 
 
 _FAMILIES = (
@@ -54,44 +54,50 @@ _FAMILIES = (
 @dataclasses.dataclass(frozen=True)
 class Encoder:
     module: Any
-    """A Flax module with an `image_size`, or None for the user's own features."""
+    """This is a Flax module with an `image_size`, or None for the user's own features."""
     params: Any
     content: bytes = b""
-    """The safetensors file that a run keeps, and from which `load_encoder` makes this encoder again."""
+    """This is the safetensors file that a run keeps, and from which `load_encoder` makes this encoder again.
+    """
 
     @property
     def follows_precision(self) -> bool:
-        """Convolutions keep the device's default, whatever `--precision` is."""
+        """Says whether `--precision` applies. Convolutions keep the device's default."""
         return isinstance(self.module, transformers.Transformer)
 
     def grid(
-        self, params: Any, pixels: UInt8[Array, "images size size 3"]
+        self, params: Any, pixels: UInt8[Array, "images size size 3"], kernels: Any = None
     ) -> Float[Array, "images rows columns channels"]:
         with contextlib.nullcontext() if self.follows_precision else jax.default_matmul_precision(None):
-            return self.module.apply({"params": params}, pixels)
+            return self.module.apply({"params": params, WINOGRAD: kernels or {}}, pixels)
 
     def apply(
-        self, params: Any, pixels: UInt8[Array, "images size size 3"]
+        self, params: Any, pixels: UInt8[Array, "images size size 3"], kernels: Any = None
     ) -> Float16[Array, "images rows columns channels"]:
-        """Half precision here, as in the feature store, so that training and prediction see the same."""
-        return jnp.asarray(self.grid(params, pixels), jnp.float16)
+        """Returns features in half precision, as the feature store does, so prediction matches training."""
+        return jnp.asarray(self.grid(params, pixels, kernels), jnp.float16)
+
+    def winograd_kernels(self, params: Any) -> Any:
+        """Returns the `kernels` with which `apply` is quicker on a CPU. It must run under `jit`."""
+        blank = jnp.zeros(_blank(self.module).shape, jnp.uint8)
+        return self.module.apply({"params": params}, blank, mutable=WINOGRAD)[1].get(WINOGRAD)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Stands for the weights and the preprocessing."""
+        """Returns a digest that identifies the weights and the preprocessing."""
         digest = hashlib.sha256(self.content or f"{PIXELS} ".encode())
         digest.update(PREPROCESSING.encode())
         return digest.hexdigest()
 
     @functools.cached_property
     def feature_shape(self) -> tuple[int, ...]:
-        """Rows, columns and channels. Own features are one row."""
+        """Returns the rows, columns and channels of an image's features. A user's own are one row."""
         if self.module is None:
             return (1, *self.params[_OWN].tolist())
         return jax.eval_shape(self.apply, self.params, _blank(self.module)).shape[1:]
 
     def tuned(self, params: Any) -> "Encoder":
-        """With fine-tuned parameters, which its file holds beside the published ones."""
+        """Returns the encoder with fine-tuned parameters, which its file holds beside the published ones."""
         named = {
             _TUNED + name: np.array(leaf, order="C") for name, leaf in flatten_dict(params, sep="/").items()
         }
@@ -101,21 +107,27 @@ class Encoder:
 
 
 def own_features(regions: int, channels: int) -> Encoder:
-    """What stands in for an encoder when the user brings features."""
+    """Returns what stands in for an encoder when the user brings features."""
     shape = {_OWN: np.array([regions, channels], np.int32)}
     return Encoder(None, shape, safetensors.numpy.save(shape))
 
 
 def load_encoder(name: str) -> Encoder:
-    """`name` is "pixels", a short name, a hub repository, or a safetensors file or its folder."""
+    """Loads "pixels", a short name, a hub repository, or a safetensors file or its folder."""
     if name == PIXELS:
-        return Encoder(Pixels(), {})
+        return encoder_from_bytes(b"")
     file = find_weights(name)
     try:
-        content = file.read_bytes()
-        weights = safetensors.numpy.load(content)
+        return encoder_from_bytes(file.read_bytes() or b" ", name)
     except (OSError, KeyError, safetensors.SafetensorError) as error:  # KeyError: a type that NumPy lacks
         raise JaxcapError(f"--encoder: {file} cannot be read as a safetensors file: {error}") from error
+
+
+def encoder_from_bytes(content: bytes, name: str = "the run's encoder") -> Encoder:
+    """Returns the encoder whose `content` this is."""
+    if not content:
+        return Encoder(Pixels(), {})
+    weights = safetensors.numpy.load(content)
     if _OWN in weights:
         return Encoder(None, weights, content)
     family = next((family for family in _FAMILIES if family.telltale in weights), None)

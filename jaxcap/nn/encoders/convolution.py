@@ -1,4 +1,4 @@
-"""What the convolutional encoders share."""
+"""The pixel scaling and the convolution layer that the image encoders share."""
 
 from collections.abc import Mapping
 
@@ -8,8 +8,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, UInt8
 
+from jaxcap.nn.encoders import winograd
+
+WINOGRAD = "winograd"
+"""This Flax collection holds transformed kernels. A layer uses Winograd's method only if it is given."""
 Published = Mapping[str, np.ndarray]
-"""Weights under PyTorch's names and in its layout."""
+"""These are weights under PyTorch's names and in its layout."""
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -24,7 +28,7 @@ def centred(pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
 
 
 class Conv(nn.Module):
-    """A convolution whose kernel and bias include any frozen batch normalisation that follows it."""
+    """This is a convolution whose kernel and bias include any frozen batch normalisation that follows it."""
 
     channels: int
     size: int | tuple[int, int]
@@ -37,15 +41,21 @@ class Conv(nn.Module):
         # Weights are always loaded, and Flax would trace a random initialiser at every use.
         kernel = self.param("kernel", nn.initializers.zeros, (*sides, x.shape[-1], self.channels))
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
-        if self.size == 1:  # on a CPU a plain product is about 1.4 times as fast as the convolution
+        if self.size == 1:  # on a CPU a plain matmul is about 1.4 times as fast as the convolution
             return x[:, :: self.stride, :: self.stride] @ kernel[0, 0] + bias
+        has_collection = self.has_variable(WINOGRAD, "kernel") or (
+            self.is_mutable_collection(WINOGRAD) and not self.is_initializing()
+        )
+        if has_collection and (sides, self.stride, self.padded) == ((3, 3), 1, True) and x.shape[-1] > 3:
+            transformed = self.variable(WINOGRAD, "kernel", winograd.transform_kernel, kernel, x.shape[1])
+            return winograd.convolve(x, transformed.value) + bias
         padding = [(self.padded * (side // 2),) * 2 for side in sides]
         layout = ("NHWC", "HWIO", "NHWC")
         return lax.conv_general_dilated(x, kernel, (self.stride,) * 2, padding, None, None, layout) + bias
 
 
 def folded(weights: Published, conv: str, norm: str, epsilon: float) -> dict[str, np.ndarray]:
-    """A `Conv`'s parameters, from the names of a convolution and of its batch normalisation."""
+    """Returns a `Conv`'s parameters, with the named batch normalisation folded into the named convolution."""
     gain, shift, mean, variance = (
         weights[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
     )

@@ -1,4 +1,4 @@
-"""From what `--encoder` names to a file of weights."""
+"""Finds or downloads the file of weights that `--encoder` names."""
 
 import logging
 from pathlib import Path
@@ -11,7 +11,7 @@ ALIASES = {
     **{f"resnet{depth}": f"timm/resnet{depth}.a1_in1k" for depth in (18, 50, 101, 152)},
     **{name: f"timm/{name}.tv_in1k" for name in ("vgg16", "vgg19", "inception_v3")},
     "dinov2": "facebook/dinov2-small",
-    "siglip": "google/siglip-base-patch16-224",
+    **{name: f"google/{name}-base-patch16-224" for name in ("siglip", "siglip2")},
 }
 
 

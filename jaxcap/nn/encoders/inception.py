@@ -10,7 +10,7 @@ from jaxcap.nn.encoders.convolution import Conv, Published, centred, folded
 
 Maps = Float[Array, "images h w c"]
 Layer = tuple[int, int | tuple[int, int]]
-"""Channels, and the kernel's size."""
+"""These are channels, and the kernel's size."""
 _ROW, _COLUMN = (1, 7), (7, 1)
 
 
@@ -69,7 +69,7 @@ def _fork(x: Maps, name: str) -> list[Maps]:
 
 
 def _mixed(x: Maps, name: str, plain: int, branches: list[Maps], pooled: int) -> Maps:
-    """The branches, between a 1 x 1 convolution of the input and one of its local mean."""
+    """Concatenates the branches, between a 1 x 1 convolution of the input and one of its local mean."""
     mean = _unit(nn.avg_pool(x, (3, 3), padding="SAME"), f"{name}.branch_pool", pooled, 1)
     return jnp.concatenate([_unit(x, f"{name}.branch1x1", plain, 1), *branches, mean], -1)
 

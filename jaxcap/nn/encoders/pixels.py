@@ -1,4 +1,4 @@
-"""An encoder without weights, for generated scenes and quick trials."""
+"""An encoder without weights, for generated scenes and quick tests."""
 
 from typing import ClassVar
 

@@ -45,7 +45,7 @@ class ResNet(nn.Module):
 
 
 def from_published(weights: Published) -> tuple[ResNet, dict[str, Any]]:
-    """The ResNet that the weights' names describe, and its parameters. KeyError if they describe none."""
+    """Returns the ResNet that the weights' names describe and its parameters, or raises KeyError."""
     blocks = tuple(
         sum(bool(re.fullmatch(rf"layer{stage}\.\d+\.conv1\.weight", name)) for name in weights)
         for stage in range(1, 5)

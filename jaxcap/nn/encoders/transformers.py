@@ -1,7 +1,7 @@
 """DINOv2 (Oquab et al. 2023) and SigLIP's image tower (Zhai et al. 2023), in Hugging Face's layout.
 
 Each gives its patches averaged two by two, which makes decoding as cheap as over a ResNet's grid. Every cell
-also carries the vector of the whole picture, where most of the meaning is.
+also carries the vector of the whole image, where most of the meaning is.
 """
 
 import functools
@@ -142,7 +142,7 @@ def _as_params(named: Published) -> dict[str, Any]:
 
 
 def _bicubic(before: int, after: int) -> Float[np.ndarray, "after before"]:
-    """PyTorch's resampling, whose kernel has a = -0.75. JAX's has -0.5."""
+    """Returns the matrix of PyTorch's resampling, whose kernel has a = -0.75. JAX's has -0.5."""
     centres = (np.arange(after)[:, None] + 0.5) * before / after - 0.5
     taps = np.floor(centres).astype(int) + np.arange(-1, 3)
     d = np.abs(centres - taps)

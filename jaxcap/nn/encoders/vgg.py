@@ -10,7 +10,7 @@ from jaxcap.nn.encoders.convolution import Conv, Published, as_in_imagenet
 
 class VGG(nn.Module):
     depth: int
-    """Convolutions in each of the last three stages."""
+    """Each of the last three stages has this many convolutions."""
     image_size: ClassVar[int] = 224
 
     @nn.compact

@@ -13,11 +13,11 @@ from jaxcap.objectives.rewards.ngrams import ORDERS, shifted
 from jaxcap.tokens import END, PAD
 
 Corpus = Sequence[Sequence[Sequence[int]]]
-"""Images, their captions, and each caption's ids without END."""
+"""A corpus holds images, their captions, and each caption's ids without END."""
 
 
 class Level(NamedTuple):
-    """The n-grams of one order, sorted by prefix and then by last token. Row 0 stands for all others.
+    """These n-grams of one order are sorted by prefix, then by last token. Row 0 stands for all others.
 
     The rows that extend row `p` of the order below run from `starts[p]` to `starts[p + 1]`. So prefix and
     token are never packed into one key, which would overflow 32 bits at COCO's size.
@@ -29,7 +29,7 @@ class Level(NamedTuple):
 
 
 class Frequencies(NamedTuple):
-    """Holds only n-grams of two or more images, since CIDEr weighs the rest like unseen ones."""
+    """CIDEr-D's table omits the n-grams of a single image, which weigh the same as unseen ones."""
 
     word_idf: Float[np.ndarray, " words"]
     levels: tuple[Level, ...]
@@ -65,7 +65,7 @@ def count_frequencies(corpus: Corpus) -> Frequencies:
 def _shared(
     keys: Int[np.ndarray, " places"], images: Int[np.ndarray, " places"]
 ) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " rows"], Int[np.ndarray, " places"]]:
-    """The sorted keys that several images share, their image counts, and each place's row from 1 (or 0)."""
+    """Returns the sorted keys that images share, their image counts, and each place's row from 1 (or 0)."""
     order = np.argsort(keys, kind="stable")  # keeps the places of one key and one image together
     keys = keys[order]
     new_key = np.diff(keys, prepend=-1) != 0
@@ -81,7 +81,7 @@ def _shared(
 def look_up(
     frequencies: Frequencies, sentences: Int[Array, "*batch time"]
 ) -> Float[Array, "*batch orders time"]:
-    """The inverse document frequency of the n-gram that starts at each position."""
+    """Returns the inverse document frequency of the n-gram that starts at each position."""
     words = len(frequencies.word_idf)
     rows = jnp.where((sentences > 0) & (sentences < words), sentences, 0)
     idf = [_take(frequencies.word_idf, rows)]

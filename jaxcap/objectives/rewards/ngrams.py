@@ -29,7 +29,7 @@ def lengths(sentences: Int[Array, "*batch time"]) -> Float[Array, "*batch"]:
 
 
 def shifted(sentences: Int[Array, "*batch time"]) -> list[Int[Array, "*batch time"]]:
-    """For each order, the last token of the n-gram that starts at each position."""
+    """Returns, for each order, the last token of the n-gram that starts at each position."""
     padded = jnp.pad(sentences, [(0, 0)] * (sentences.ndim - 1) + [(0, ORDERS - 1)], constant_values=PAD)
     return [padded[..., order : order + sentences.shape[-1]] for order in range(ORDERS)]
 
@@ -37,7 +37,7 @@ def shifted(sentences: Int[Array, "*batch time"]) -> list[Int[Array, "*batch tim
 def occurrences(
     sentences: Int[Array, "*#batch time"], within: Int[Array, "*#batch length"]
 ) -> Float[Array, "*batch orders time"]:
-    """How often the n-gram at each position occurs in `within`; 0 where it runs past the sentence."""
+    """Counts how often the n-gram at each position occurs in `within`, or 0 if it passes the end."""
     same = jnp.array(True)
     counts = []
     for ours, theirs in zip(shifted(sentences), shifted(within), strict=True):

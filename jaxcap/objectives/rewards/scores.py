@@ -24,12 +24,13 @@ _BITS = 31  # of a 32-bit word; the top one catches the carry
 
 def cider(candidates: Candidates, references: References, frequencies: Frequencies) -> Scores:
     weights = look_up(frequencies, candidates) ** 2
-    own = occurrences(candidates, candidates)
+    repeats = occurrences(candidates, candidates)
     theirs = occurrences(candidates[:, None], references)  # samples refs orders time
-    products = ((weights / jnp.maximum(own, 1))[:, None] * jnp.minimum(own[:, None], theirs) * theirs).sum(-1)
+    clipped = jnp.minimum(repeats[:, None], theirs)
+    products = ((weights / jnp.maximum(repeats, 1))[:, None] * clipped * theirs).sum(-1)
 
     reference_squares = look_up(frequencies, references) ** 2 * occurrences(references, references)
-    norms = jnp.sqrt((weights * own).sum(-1))[:, None] * jnp.sqrt(reference_squares.sum(-1))
+    norms = jnp.sqrt((weights * repeats).sum(-1))[:, None] * jnp.sqrt(reference_squares.sum(-1))
     cosines = (products / jnp.where(norms > 0, norms, 1)).mean(-1)
 
     sizes = lengths(references)
@@ -38,14 +39,14 @@ def cider(candidates: Candidates, references: References, frequencies: Frequenci
 
 
 def smoothed_bleu(candidates: Candidates, references: References) -> Scores:
-    """Lin and Och's (2004) BLEU+1. Against one reference, plain BLEU-4 is 0 for most samples."""
+    """Returns Lin and Och's (2004) BLEU+1. Against one reference, plain BLEU-4 is 0 for most samples."""
     return bleu4(candidates, references, added=jnp.arange(ORDERS) > 0)
 
 
 def bleu4(candidates: Candidates, references: References, added: Array | int = 0) -> Scores:
-    own = occurrences(candidates, candidates)
+    repeats = occurrences(candidates, candidates)
     allowed = occurrences(candidates[:, None], references).max(1)
-    matches = added + (jnp.minimum(own, allowed) / jnp.maximum(own, 1)).sum(-1)
+    matches = added + (jnp.minimum(repeats, allowed) / jnp.maximum(repeats, 1)).sum(-1)
     size, sizes = lengths(candidates), lengths(references)
     counts = added + jnp.maximum(size[:, None] - jnp.arange(ORDERS), 0)
     # In logarithms, because a product of four floors underflows in single precision.
@@ -67,7 +68,7 @@ def rouge_l(candidates: Candidates, references: References) -> Scores:
 
 
 def _common_subsequence(candidates: Candidates, references: References) -> Float[Array, "samples refs"]:
-    """The longest common subsequence's length, with a whole row of the usual table in a few integers.
+    """Measures the longest common subsequence, with a whole row of the usual table in a few integers.
 
     Bit j is clear where the row rises at the reference's word j. A match moves the next rise down to itself,
     and the carry of one addition does that for the whole row.

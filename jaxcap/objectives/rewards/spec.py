@@ -1,4 +1,4 @@
-"""The text of --objective.reward: a weighted sum of built-in rewards and the user's functions."""
+"""Parses --objective.reward: a weighted sum of built-in rewards and the user's functions."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _TERM = re.compile(
 
 @dataclass(frozen=True)
 class Term:
-    """One summand: a built-in reward, or the function `name` of the user's `file`."""
+    """This is one summand: a built-in reward, or the function `name` of the user's `file`."""
 
     name: str
     weight: float = 1.0

@@ -1,4 +1,4 @@
-"""A reward that the user wrote, with its faults put in the user's terms."""
+"""Loads a reward function that the user wrote, and explains its faults in the user's terms."""
 
 import traceback
 from collections.abc import Callable
@@ -20,7 +20,7 @@ _CONTRACT = "Write it in jax.numpy, as f(candidate[time], references[refs, lengt
 
 @dataclass(frozen=True)
 class UserFunction:
-    """Scores all samples with a function that was written for one."""
+    """This scores all samples with a function that was written for one."""
 
     file: Path
     name: str

@@ -1,1 +1,1 @@
-"""Aesthetics: from critiques of photographs to a run that scores and criticises others."""
+"""Aesthetics: from critiques of images to a model that scores others and comments on them."""

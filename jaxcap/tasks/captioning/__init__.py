@@ -1,1 +1,1 @@
-"""Captioning: from photographs and captions to batches, stages, scores and predictions."""
+"""Captioning: from images and their captions to a model that describes others."""

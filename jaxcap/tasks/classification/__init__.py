@@ -1,1 +1,1 @@
-"""Classification: from labelled documents to a run that labels others, and shows why."""
+"""Classification: from labelled documents to a model that labels others, and shows why."""

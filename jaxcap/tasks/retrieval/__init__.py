@@ -1,1 +1,1 @@
-"""Finding sentences for images, and images for sentences."""
+"""Retrieval: finding sentences for images, and images for sentences."""

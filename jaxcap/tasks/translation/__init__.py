@@ -1,1 +1,1 @@
-"""Translation: from sentence pairs to a run that translates."""
+"""Translation: from sentence pairs to a model that translates."""

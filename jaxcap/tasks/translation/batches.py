@@ -2,42 +2,44 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 
+from jaxcap.config import Config
+from jaxcap.data.array_cache import cached_arrays
 from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Ragged
 from jaxcap.data.parallel.lines import Pair
+from jaxcap.data.parallel.placeholders import masked_pair
 from jaxcap.errors import JaxcapError, name_some
-from jaxcap.tasks.translation.translator import SOURCE_SHAPE, Translator, sentence_encoder
-from jaxcap.tasks.writing.batches import Batches, Needs, PlannedBatches
+from jaxcap.files import digest_of
+from jaxcap.generation.stages import Needs
+from jaxcap.tasks.translation.prediction import TranslatorAssets, sentence_encoder
+from jaxcap.training.batches import Batch, Batches, Selection
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
 
 
 class TrainingPairs:
-    """The training split as token ids: `sentences` holds each pair's source, and then its target."""
+    """The training split's token ids are in `sentences`: each pair's source, and then its target."""
 
-    source_shape: tuple[int, ...] = SOURCE_SHAPE
-    table = None
+    feature_table = dangling = None
     references: Sequence[Sequence[Sequence[int]]] = ()
 
     def __init__(
-        self, pairs: Iterable[Pair], translator: Translator, max_length: int, devices: Devices
+        self, pairs: Iterable[Pair], assets: TranslatorAssets, max_length: int, devices: Devices
     ) -> None:
-        self.devices = devices
-        vocabularies = translator.source_vocabulary, translator.vocabulary
-        encode_source, encode_target = map(sentence_encoder, vocabularies)
-        self.sentences, too_long = Ragged(below=max(map(len, vocabularies))), []
-        for pair in pairs:
-            source, target = encode_source(pair.source), encode_target(pair.target)
-            if max(len(source), len(target)) > max_length:
-                too_long.append(pair.line)
-            else:
-                self.sentences.append(source)
-                self.sentences.append(target)
+        # The benchmark's pairs are a plain list.
+        key = getattr(pairs, "cache_key", None)
+        key = key and (
+            "ids",
+            key,
+            sorted((name, digest_of(file)) for name, file in assets.files.items()),
+            max_length,
+        )
+        encoded = cached_arrays(key, lambda: _encoded(pairs, assets, max_length))
+        self.devices, self.sentences = devices, Ragged.from_arrays(encoded)
+        too_long = encoded["too_long"].tolist()
         self.lengths = self.sentences.lengths[:-1].reshape(-1, 2)
         limit = f"more tokens than --train.max_length={max_length}"
         if not len(self.lengths):
@@ -49,32 +51,32 @@ class TrainingPairs:
                 f"Training leaves out {len(too_long):,} pairs with {limit}: line {name_some(too_long)}."
             )
 
-    def batches(self, batch_size: int, seed: int, needs: Needs) -> Batches:
-        return _PairBatches(self, batch_size, seed, needs)
+    def batches(self, config: Config, needs: Needs) -> Batches:
+        def load(chosen: Selection) -> Batch:
+            rows, length, padded = chosen.rows, chosen.length, self.sentences.padded
+            sources, targets = np.where(rows == EMPTY, EMPTY, [2 * rows, 2 * rows + 1])
+            # A sample is as long as the references' padding, and needs room to be longer than its reference.
+            room = length + (length // 4 + 2) * needs.references
+            return Batch(
+                padded(sources, length),
+                padded(targets[:, None], needs.target_length or room) if needs.targets else None,
+                padded(targets[:, None], room) if needs.references else None,
+            )
+
+        return Batches(self.lengths.max(1), load, config, self.devices, most_buckets=PAIR_BUCKETS)
 
 
-class _PairBatches(PlannedBatches):
-    most_buckets = PAIR_BUCKETS
-
-    def __init__(self, data: TrainingPairs, batch_size: int, seed: int, needs: Needs) -> None:
-        super().__init__(data.lengths.max(1), batch_size, seed, needs, data.devices)
-        self.sentences = data.sentences
-
-    def load(self, step: int) -> tuple[Any, Any, Any]:
-        rows, length = self.plan.batch(step)
-        return self._padded(self.devices.share(rows), length)
-
-    def load_costliest(self) -> tuple[Any, Any, Any]:
-        return self._padded(np.zeros(1, int), self.plan.bounds[-1])
-
-    def _padded(self, rows: Int[np.ndarray, " rows"], length: int) -> tuple[Any, Any, Any]:
-        sources, targets = np.where(rows == EMPTY, EMPTY, [2 * rows, 2 * rows + 1])
-        # A sample is as long as the references' padding, and needs room to be longer than its reference.
-        room = length + (length // 4 + 2) * self.needs.references
-        return (
-            self.sentences.padded(sources, length),
-            self.sentences.padded(targets[:, None], self.needs.fixed_length or room)
-            if self.needs.targets
-            else None,
-            self.sentences.padded(targets[:, None], room) if self.needs.references else None,
-        )
+def _encoded(pairs: Iterable[Pair], assets: TranslatorAssets, max_length: int) -> dict[str, np.ndarray]:
+    """Returns the sentences' ids, and the lines of the pairs that are left out for their length."""
+    vocabularies = assets.source_vocabulary, assets.vocabulary
+    encode_source, encode_target = map(sentence_encoder, vocabularies)
+    sentences, too_long = Ragged(below=max(map(len, vocabularies))), []
+    for pair in pairs:
+        texts = masked_pair(pair.source, pair.target, assets.placeholder_count)
+        source, target = encode_source(texts[0]), encode_target(texts[1])
+        if max(len(source), len(target)) > max_length:
+            too_long.append(pair.line)
+        else:
+            sentences.append(source)
+            sentences.append(target)
+    return sentences.to_arrays() | {"too_long": np.array(too_long, np.int64)}

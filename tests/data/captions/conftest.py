@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jaxcap.data.captions import read_captions
+from tests.data.reading import read_captions
 
 
 @pytest.fixture
@@ -23,8 +23,7 @@ def write(tmp_path):
 @pytest.fixture
 def captions_of():
     def captions_of(source, **options):
-        splits = read_captions(source, **options).splits
-        return {image.name: list(image.captions) for images in splits.values() for image in images}
+        return {image.name: list(image.captions) for image in read_captions(source, **options)}
 
     return captions_of
 
@@ -32,7 +31,6 @@ def captions_of():
 @pytest.fixture
 def splits_of():
     def splits_of(source, **options):
-        splits = read_captions(source, **options).splits
-        return {image.name: split for split, images in splits.items() for image in images}
+        return {image.name: image.split for image in read_captions(source, **options)}
 
     return splits_of

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from jaxcap.data.captions import coco_image_id, read_captions, read_image_info
+from jaxcap.data.captions.coco import number_in, read_image_info
 from jaxcap.errors import JaxcapError
+from tests.data.reading import read_captions
 
 
 def coco(*ids):
@@ -19,10 +20,8 @@ def test_the_official_layout_has_no_test_split(write):
     write("annotations/image_info_test2017.json", {"images": coco(4)["images"]}, "test2017/4.jpg")
     annotations = write("annotations/captions_val2017.json", coco(3), "val2017/3.jpg").parent
     for source in (annotations, annotations.parent):
-        data = read_captions(source)
-        found = {split: [(i.image_id, *i.captions) for i in images] for split, images in data.splits.items()}
-        assert found == {"train": [(1, "Photo 1"), (2, "Photo 2")], "val": [(3, "Photo 3")], "test": []}
-        assert data.has_own_splits
+        found = [(image.split, *image.captions) for image in read_captions(source)]
+        assert found == [("train", "Photo 1"), ("train", "Photo 2"), ("val", "Photo 3")]
 
 
 def test_ids_match_however_a_converter_wrote_them(write, captions_of):
@@ -43,8 +42,8 @@ def test_each_kind_of_skipped_record_is_counted_and_named(write, captions_of, ca
     ("content", "message"),
     [
         ('{"images": [', "not valid JSON.*line 1"),
-        ([{"image_id": 1, "caption": "a results file"}], "has no 'images'"),
-        ({"images": []}, "has no 'annotations'"),
+        ([1, 2], "has no 'images'"),
+        ({"images": []}, "holds no captions"),
         ({"images": 3}, "'images' in the file must be list"),
         (coco(), "holds no captions"),
         (coco(1) | {"annotations": [{"image_id": 1, "bbox": []}]}, r"annotations\[0\] has no 'caption'"),
@@ -63,11 +62,22 @@ def test_image_info_lists_missing_images_too(write):
     assert read_image_info(file, images=folder.with_name("val2017"))[0][1].parent.name == "val2017"
 
 
-def test_image_info_needs_whole_numbers(write):
-    with pytest.raises(JaxcapError, match=r"the id of x\.jpg is not a whole number"):
-        read_image_info(write("info.json", coco("x")))
+def test_ids_come_back_as_they_were_given(write):
+    assert [found for found, _ in read_image_info(write("info.json", coco("001", "0a1f", 7)))] == [
+        "001",
+        "0a1f",
+        7,
+    ]
+
+
+def test_captions_that_vizwiz_flags_are_left_out(write, captions_of):
+    content = coco(1)
+    content["annotations"] += [
+        {"image_id": 1, "caption": "x", flag: True} for flag in ("is_rejected", "is_precanned")
+    ]
+    assert captions_of(write("c.json", content, "1.jpg")) == {"1.jpg": ["Photo 1"]}
 
 
 def test_ids_in_file_names():
     names = ["000000397133.jpg", "COCO_val2014_000000404464.jpg", "IMG_0042.jpg", "1000092795.jpg"]
-    assert [coco_image_id(Path(name)) for name in names] == [397133, 404464, None, None]
+    assert [number_in(Path(name)) for name in names] == [397133, 404464, None, None]

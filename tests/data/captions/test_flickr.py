@@ -1,7 +1,7 @@
 import pytest
 
-from jaxcap.data.captions import read_captions
 from jaxcap.errors import JaxcapError
+from tests.data.reading import read_captions
 
 TOKENS = 'a.jpg#0\tA dog , wet .\na.jpg#1\tBus #5\nb.jpg#0\t" Stop " , it\x85says\nc.jpg#0\tA cat\n'
 CAPTIONS = {"a.jpg": ["A dog , wet .", "Bus #5"], "b.jpg": ['" Stop " , it says'], "c.jpg": ["A cat"]}
@@ -24,19 +24,17 @@ def test_flickr8k_as_released(write, captions_of, splits_of, caplog):
 def test_flickr30k_as_released_and_with_lists(write, captions_of, splits_of):
     folder = write("results_20130124.token", TOKENS, *(f"flickr30k-images/{name}" for name in SPLITS)).parent
     assert captions_of(folder) == CAPTIONS
-    assert not read_captions(folder).has_own_splits
+    assert not any(splits_of(folder).values())
     write("train.txt", "a\n")
     write("VAL.TXT", "\ufeffB.JPG\r\n\r\n")
     write("test.txt", '"c"')
     assert splits_of(folder) == SPLITS
 
 
-def test_flickr30k_with_bars_names_a_line_that_lacks_one(write, captions_of, caplog):
+def test_flickr30k_with_bars_keeps_the_line_that_lacks_one(write, captions_of):
     rows = TOKENS.replace("jpg#", "jpg| ").replace("\t", "| ") + "c.jpg| 4   A dog runs\n"
     file = write("results.csv", "image_name| comment_number| comment\n" + rows, *SPLITS)
-    assert captions_of(file) == CAPTIONS
-    assert "too few cells on line 6" in caplog.text
-    assert "empty captions (1): c.jpg" in caplog.text
+    assert captions_of(file) == CAPTIONS | {"c.jpg": ["A cat", "A dog runs"]}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +72,11 @@ def test_an_image_on_two_lists_is_refused(write):
         read_captions(write("my.token", TOKENS, *SPLITS))
 
 
-def test_a_list_of_other_names_is_reported(write, caplog):
-    write("train.txt", "elsewhere/a.jpg")
-    assert not read_captions(write("my.token", TOKENS, *SPLITS)).has_own_splits
-    assert "train.txt names no image" in caplog.text
+def test_a_list_may_add_folders_but_one_of_other_names_is_refused(write, splits_of):
+    file = write("my.token", TOKENS, *SPLITS)
+    write("test.txt", "images/c.jpg")
+    assert splits_of(file) == {"a.jpg": "train", "b.jpg": "train", "c.jpg": "test"}
+    write("test.txt", "z.jpg")
+    with pytest.raises(JaxcapError, match=r"(?s)test\.txt seems to list.*--columns.split=none"):
+        read_captions(file)
+    assert not any(splits_of(file, columns={"split": "none"}).values())

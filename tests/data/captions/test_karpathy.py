@@ -1,7 +1,7 @@
 import pytest
 
-from jaxcap.data.captions import read_captions
 from jaxcap.errors import JaxcapError
+from tests.data.reading import read_captions
 
 
 def entry(name, split, **more):
@@ -13,18 +13,15 @@ def test_restval_trains_and_captions_are_raw(write):
     places = [("train", "train2014"), ("restval", "val2014"), ("val", "val2014"), ("test", "val2014")]
     images = [entry(f"{n}.jpg", split, filepath=path, cocoid=n) for n, (split, path) in enumerate(places)]
     photographs = [f"{image['filepath']}/{image['filename']}" for image in images]
-    splits = read_captions(write("dataset_coco.json", {"images": images}, *photographs).parent).splits
-    ids = {split: [image.image_id for image in images] for split, images in splits.items()}
-    assert ids == {"train": [0, 1], "val": [2], "test": [3]}
-    assert splits["train"][1].path.parent.name == "val2014"
-    assert splits["test"][0].captions == ("A tug-of-war.",)
+    found = read_captions(write("dataset_coco.json", {"images": images}, *photographs).parent)
+    assert [image.split for image in found] == ["train", "train", "val", "test"]
+    assert found[1].path.parent.name == "val2014" and found[3].captions == ("A tug-of-war.",)
 
 
 @pytest.mark.parametrize(
     ("image", "message"),
     [
         (entry("a.jpg", "spare"), "the split of a.jpg is 'spare'"),
-        (entry("a.jpg", "val", cocoid="n/a"), "the cocoid of a.jpg is 'n/a'"),
         (entry("a.jpg", "val", sentences=[{"tokens": []}]), "has no 'raw'"),
     ],
 )

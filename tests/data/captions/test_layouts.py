@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from jaxcap.data.captions import read_captions
 from jaxcap.data.captions.layouts import MAX_FILE_BYTES
 from jaxcap.errors import JaxcapError
+from tests.data.reading import read_captions
 
 ROW = "image,caption\n{},x"
 
@@ -29,9 +29,9 @@ def test_the_caption_file_nearest_the_top_is_read(write, captions_of):
     [
         ([], "absent", "absent does not exist"),
         ([], ".", "no caption file"),
-        ([], "a.jpg", "is a photograph"),
+        ([], "a.jpg", "is an image"),
         (["one.csv", "two.csv"], ".", "several caption files: one.csv, two.csv"),
-        (["sheet.xlsx"], ".", "sheet.xlsx is a workbook.*CSV UTF-8"),
+        (["sheet.ods"], ".", "sheet.ods is a workbook.*CSV UTF-8"),
         (["set.tar.gz"], "set.tar.gz", "is an archive"),
         (["captions.json"], ".", "captions.json is not valid JSON"),
     ],
@@ -44,7 +44,10 @@ def test_a_source_that_cannot_be_used_gives_one_line(write, files, source, messa
 
 @pytest.mark.parametrize(
     ("name", "options", "flag"),
-    [("c.json", {"encoding": "cp1252"}, "--encoding"), ("c.token", {"group_column": "g"}, "--columns.group")],
+    [
+        ("c.json", {"encoding": "cp1252"}, "--encoding"),
+        ("c.token", {"columns.group": "g"}, "--columns.group"),
+    ],
 )
 def test_a_flag_that_would_be_ignored_is_refused(write, name, options, flag):
     with pytest.raises(JaxcapError, match=f"no use for {flag}"):
@@ -57,8 +60,9 @@ def test_a_file_over_the_limit_is_refused_unread(write):
         read_captions(file)
 
 
-def sizes(data):
-    return [(len(images), sum(len(image.captions) for image in images)) for images in data.splits.values()]
+def sizes(images):
+    splits = ([image for image in images if image.split == split] for split in ("train", "val", "test"))
+    return [(len(held), sum(len(image.captions) for image in held)) for held in splits]
 
 
 def test_real_flickr8k_reads_alike_in_its_three_forms(real_data, captions_of, caplog):
@@ -70,15 +74,12 @@ def test_real_flickr8k_reads_alike_in_its_three_forms(real_data, captions_of, ca
 
     table = captions_of(folder / "extras/captions.txt")
     assert (len(table), sum(map(len, table.values()))) == (8091, 40455)
-    assert all(table[i.name] == list(i.captions) for images in released.splits.values() for i in images)
+    assert all(table[image.name] == list(image.captions) for image in released)
 
     karpathy = read_captions(folder / "extras/dataset_flickr8k_excerpt.json")
     assert sizes(karpathy) == [(120, 600), (40, 200), (40, 200)]
-    for split, images in karpathy.splits.items():
-        assert {image.path for image in images} <= {image.path for image in released.splits[split]}
+    assert {(i.path, i.split) for i in karpathy} <= {(i.path, i.split) for i in released}
 
 
 def test_real_coco(real_data):
-    data = read_captions(real_data / "coco_sample")
-    assert sizes(data) == [(80, 400), (79, 395), (0, 0)]
-    assert all(image.image_id == int(image.path.stem) for image in data.splits["val"])
+    assert sizes(read_captions(real_data / "coco_sample")) == [(80, 400), (79, 395), (0, 0)]

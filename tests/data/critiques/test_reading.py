@@ -1,6 +1,5 @@
 import json
 import random
-import time
 
 import numpy as np
 import pytest
@@ -8,7 +7,6 @@ from PIL import Image
 
 import jaxcap as api
 from jaxcap.data.critiques.aspects import PAPERS_ASPECTS, PCCD_ASPECTS, score_in
-from jaxcap.data.critiques.comments import critical_sentences
 from jaxcap.data.critiques.faults import STATES, is_true
 from jaxcap.data.critiques.generated import faults_table
 from jaxcap.data.critiques.layouts import read_critiques
@@ -19,26 +17,7 @@ TABLE = 'image,aspect,comment,score\na.jpg,Focus,Soft. Use a tripod.,4\na.jpg,Co
 
 def read(source, **overrides):
     found = read_critiques(source, api.experiment("aesthetic_fusion", data=source, **overrides))
-    return found.aspects, [image for images in found.splits.values() for image in images]
-
-
-@pytest.mark.parametrize(
-    ("comment", "sentences"),
-    [
-        ("Hi Name,This is sharp.Good work!CheersName", ["This is sharp.", "Good work!"]),
-        ("Hello again Name. Thanks for asking. Too dark.Best regards,Name Name", ["Too dark."]),
-        ("Hello Jo and thank you for the request. Crop it. Good luck!", ["Crop it."]),
-        ("Hi david, great shot", ["great shot"]),
-        ("Hi\xa0Jo, too dark\r\n\r\ncrop it", ["too dark", "crop it"]),
-        ("Name, Good", ["Good"]),
-        ("High contrast works. Thanks to the sun, f/2.8 is fine in this regard.", None),
-        ("Thanks, but the horizon is tilted. Level it.", None),
-        ("Hi-key light suits it. Take care with the horizon.", None),
-    ],
-)
-def test_greetings_and_sign_offs_go_and_criticism_stays(comment, sentences):
-    found = critical_sentences(comment, "en", ["Name"])
-    assert found == sentences if sentences else " ".join(found) == comment and len(found) == 2
+    return found.images[0].chosen_aspects, found.images
 
 
 @pytest.mark.parametrize(
@@ -57,13 +36,6 @@ def test_pccd_in_both_layouts(name, photograph, tmp_path, logs):
     assert read(tmp_path / name, aspects=["Focus", "subject"])[1][0].about("focus") == ["On focus."]
 
 
-def test_a_long_run_after_a_sign_off_takes_no_time():
-    start = time.process_time()
-    for run in "-A":
-        assert critical_sentences(f"Regards {run * 19_000} and crop it. " * 3 + "Dark.", "en")
-    assert time.process_time() - start < 3
-
-
 def test_a_table_of_ones_own(tmp_path):
     (tmp_path / "a.jpg").touch()
     (tmp_path / "notes.csv").write_text(TABLE + "a.jpg,focus:,,6\n")
@@ -80,9 +52,8 @@ def test_every_record_of_the_real_file_is_read(real_data, tmp_path):
     records = json.loads((real_data / "pccd/guru.json").read_text())
     for record in records:
         (tmp_path / f"{record['title']}.jpg").touch()
-    config = api.experiment("aesthetic_fusion", data="pccd", aspects=PCCD_ASPECTS)
-    splits = read_critiques(real_data / "pccd", config, images=tmp_path).splits
-    images = [image for own in splits.values() for image in own]
+    config = api.experiment("aesthetic_fusion", data="pccd", aspects=PCCD_ASPECTS, images=tmp_path)
+    images = read_critiques(real_data / "pccd", config).images
     assert len(images) == len(records) == 1271
     unscored, silent = (
         [sum(aspect not in getattr(image, field) for image in images) for aspect in PCCD_ASPECTS]

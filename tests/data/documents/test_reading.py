@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxcap.config import Columns
-from jaxcap.data.documents.lanes import LANE
-from jaxcap.data.documents.layouts import divided, find_documents
-from jaxcap.data.documents.records import Document, classes_of
+from jaxcap.data.documents.packing import ROW_LENGTH
+from jaxcap.data.documents.records import classes_of
 from jaxcap.data.documents.sentences import normalised, split_text
 from jaxcap.data.documents.table import read_documents
 from jaxcap.errors import JaxcapError
 from jaxcap.metrics.classification import ClassScores
+from tests.data.reading import by_split, config, documents, examples
 
 EXPECTED = [("Up\n\nIt rose, fast.", "1"), ("Down\n\nIt fell.", "2")]
 FORMS = {
@@ -22,7 +21,6 @@ FORMS = {
     "b.CSV": "\ufeffNews\r\n\r\nTitle;Description;Class\r\nUp;It rose, fast.;1\r\n;;\r\nDown;It fell.;2",
     "c.tsv": "text\tLABEL\ttitle\nIt rose, fast.\t1\tUp\nIt fell.\t2\tDown\n",
     "zhang.csv": '"1","Up","It rose, fast."\n"2","Down","It fell."\n',
-    "yelp.csv": '"1","Up\\n\\nIt rose, fast."\n"2","Down\\n\\nIt fell."\n',
     "titled.csv": 'News,,\n\n1,Up,"It rose, fast."\n2,Down,It fell.\n',
     "stated.csv": "sep=;\n1;Up;It rose, fast.\n2;Down;It fell.\n",
     "year.csv": '2024, week 3\ntitle,text,label\nUp,"It rose, fast.",1\nDown,It fell.,2\n',
@@ -32,8 +30,9 @@ FORMS = {
 }
 
 
-def read(place, **columns):
-    return [document[1:3] for document in find_documents(place, Columns(**columns), None)]
+def read(place, table=(), **columns):
+    found = examples(documents(place, columns=columns, table=dict(table)))
+    return [(document.text, document.label) for document in sorted(found, key=lambda found: found[:2])]
 
 
 def table(folder, text, name="table.csv"):
@@ -49,7 +48,9 @@ def test_every_form_of_a_table_gives_the_same_documents(name, tmp_path):
 
 def test_columns_are_chosen_by_name_or_number_and_never_guessed(tmp_path):
     file = table(tmp_path, "review,sentiment,rating,summary\nFine.,good,8,Yes\n")
-    with pytest.raises(JaxcapError, match=r"label is ambiguous.*review, sentiment, rating, summary"):
+    with pytest.raises(
+        JaxcapError, match=r"several columns for --columns.label.*review, sentiment, rating, summary"
+    ):
         read(file)
     assert (
         read(file, text="Summary, review", label="rating")
@@ -59,9 +60,12 @@ def test_columns_are_chosen_by_name_or_number_and_never_guessed(tmp_path):
     with pytest.raises(JaxcapError, match="cannot be both"):
         read(file, text="review,rating", label="rating")
     bare = table(tmp_path, "ham\tSee you, soon\nspam\tWin now\n", "sms.tsv")
-    with pytest.raises(JaxcapError, match="no header"):
+    with pytest.raises(JaxcapError, match=r"table\.header=false"):
         read(bare)
-    assert read(bare, text="2", label="1") == [("See you, soon", "ham"), ("Win now", "spam")]
+    assert read(bare, {"header": False}, text="2", label="1") == [
+        ("See you, soon", "ham"),
+        ("Win now", "spam"),
+    ]
     assert read(table(tmp_path, "0,1\nFine.,a\n"), text="0", label="1") == [("Fine.", "a")]
 
 
@@ -77,14 +81,16 @@ def test_columns_are_chosen_by_name_or_number_and_never_guessed(tmp_path):
 )
 def test_columns_by_number_with_any_delimiter_and_no_row_lost(text, tmp_path):
     expected = [("Call, text, or write", "ham"), ("Win; now", "spam")]
-    assert read(table(tmp_path, text), label="1", text="2") == expected
+    assert read(table(tmp_path, text), {"header": "label" in text}, label="1", text="2") == expected
 
 
 def test_numbers_count_unnamed_columns_and_a_doubtful_header_is_named(tmp_path, logs):
     assert read(table(tmp_path, ",text,label,by\n0,Fine.,a,Jo\n"), text="2", label="3") == [("Fine.", "a")]
     assert "header" not in logs.text
-    read(table(tmp_path, "review,Fine.\nnews,It fell.\n"), label="1", text="2")
-    assert "read as the header, not as a document: review, Fine." in logs.text
+    file = table(tmp_path, "review,Fine.\nnews,It fell.\n")
+    with pytest.raises(JaxcapError, match="line 1 may be a header or a row"):
+        read(file, label="1", text="2")
+    assert [len(read(file, {"header": header}, label="1", text="2")) for header in (True, False)] == [1, 2]
 
 
 def test_a_decimal_comma_in_the_first_label_is_no_delimiter(tmp_path):
@@ -94,18 +100,19 @@ def test_a_decimal_comma_in_the_first_label_is_no_delimiter(tmp_path):
 def test_ids_and_labels_do_not_become_text(tmp_path):
     file = table(tmp_path, "17,0,Fine.\n18,1,Poor.\n")
     for label, labelled in ((None, True), ("2", True), (None, False)):
-        with pytest.raises(JaxcapError, match="may hold ids"):
-            read_documents(file, Columns(label=label), None, labelled=labelled)
+        with pytest.raises(JaxcapError, match="no clear column"):
+            list(read_documents(file, config(columns={"label": label}), labelled=labelled))
     assert read(file, label="2", text="3") == [("Fine.", "0"), ("Poor.", "1")]
 
 
 def test_rows_that_look_like_a_header_and_empty_ones_keep_their_place(tmp_path, logs):
     def texts(text):
-        return [each.text for each in read_documents(table(tmp_path, text), Columns(), None, labelled=False)]
+        return [each.text for each in read_documents(table(tmp_path, text), config(), labelled=False)]
 
     assert texts("1,\n1,2\n2,Fine.\n") == ["", "2", "Fine."]
     assert texts("3,Title,Text\n") == ["Title\n\nText"]
-    assert texts("text\nFine.\ntext\n") == ["Fine."] and "skipped line 3, as a repeat" in logs.text
+    with pytest.raises(JaxcapError, match="line 3 may be a text, or the header again"):
+        texts("text\nFine.\ntext\n")
 
 
 def test_a_long_document_without_a_header(tmp_path):
@@ -113,11 +120,53 @@ def test_a_long_document_without_a_header(tmp_path):
     assert read(table(tmp_path, "1," + "x" * 200_000)) == [("x" * 200_000, "1")]
 
 
-def test_a_copy_of_a_table_and_an_unread_workbook_are_named(tmp_path, logs):
-    for name in ("train.csv", "train - Copy.csv", "test.xlsx"):
+@pytest.mark.parametrize(
+    ("other", "cause"), [("train - Copy.csv", "could be the train split"), ("test.ods", "would be ignored")]
+)
+def test_a_second_training_table_and_an_unread_test_set_are_refused(other, cause, tmp_path):
+    for name in ("train.csv", other):
         table(tmp_path, FORMS["a.csv"], name)
-    read(tmp_path)
-    assert "are all read as train" in logs.text and "not reading test.xlsx" in logs.text
+    with pytest.raises(JaxcapError, match=cause):
+        read(tmp_path)
+
+
+def test_numbered_parts_are_one_split(tmp_path):
+    for number in (1, 2):
+        table(tmp_path, f"text,label\nPart {number},a\n", f"train-{number}.csv")
+    assert read(tmp_path) == [("Part 1", "a"), ("Part 2", "a")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "flags", "expected"),
+    [
+        ('"1","Up\\n\\nand on"\n', "--table.escapes=true", {"escapes": True}, [("Up\n\nand on", "1")]),
+        ("text,label\nOne,NA\nTwo,b\n", "line 2: NA.*=missing", {"na": "missing"}, [("Two", "b")]),
+        (
+            'text,label\n"Say, a\nso", b\n',
+            "a quote joins 2",
+            {"quotes": False},
+            [('"Say', "a"), ('so"', "b")],
+        ),
+        ("text,label\nOne,NA\n", "--table.na=text", {"na": "text"}, [("One", "NA")]),
+        (
+            'label,text\na,"Say\nb,so\nc,now"\n',
+            "line 2: a quote joins 3 lines",
+            {"quotes": False},
+            [('"Say', "a"), ("so", "b"), ('now"', "c")],
+        ),
+        ('label,text\na,"Say\nb,now"\n', "--table.quotes=true", {"quotes": True}, [("Say\nb,now", "a")]),
+    ],
+)
+def test_an_ambiguous_table_is_refused_and_the_flag_settles_it(text, cause, flags, expected, tmp_path):
+    with pytest.raises(JaxcapError, match=cause):
+        read(table(tmp_path, text))
+    assert read(table(tmp_path, text), flags) == expected
+
+
+def test_no_letter_or_half_row_is_lost(tmp_path):
+    assert read(table(tmp_path, "1,see C:\\new\\tab\n")) == [("see C:\\new\\tab", "1")]
+    with pytest.raises(JaxcapError, match="line 3: 1 cells"):
+        read(table(tmp_path, "label,text\na,It was\ngood\n"))
 
 
 def test_empty_texts_and_missing_labels_are_named(tmp_path, logs):
@@ -135,7 +184,7 @@ def test_a_folder_for_each_class_with_or_without_splits(tmp_path, logs):
     ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(name)
-    found = {document[1:4] for document in find_documents(tmp_path, Columns(), None)}
+    found = {document[2:5] for document in examples(documents(tmp_path))}
     assert found == {
         ("train/pos/1.txt", "pos", "train"),
         ("train/neg/2", "neg", "train"),
@@ -144,38 +193,33 @@ def test_a_folder_for_each_class_with_or_without_splits(tmp_path, logs):
     assert len(read(tmp_path / "train")) == 2 and "not reading unsup" in logs.text
 
 
-def test_a_hashed_split_ignores_order_and_keeps_copies_and_groups_together():
-    documents = [Document("", f"Text {number % 150}", "a") for number in range(300)]
-    splits = divided(documents, 0)
-    assert splits == divided(documents[::-1], 0) and all(splits.values())
-    assert sum(len(set(own)) for own in splits.values()) == 150
-    grouped = divided([each._replace(group=each.text[-1]) for each in documents], 0)
-    assert sum(len({each.group for each in own}) for own in grouped.values()) == 10
-    own = divided([each._replace(split="train") for each in documents[:150]], 0)
-    assert own["val"] and not own["test"]
+def test_a_hashed_split_ignores_order_and_keeps_copies_and_groups_together(tmp_path):
+    def texts(rows, **columns):
+        found = by_split(documents(table(tmp_path, "\n".join(["text,label,by", *rows])), columns=columns))
+        return [[(document.text.lower(), document.group) for document in held] for held in found.values()]
+
+    rows = [f"{word} {number},a,{number % 10}" for number in range(150) for word in ("Text", "text")]
+    splits = texts(rows)
+    assert splits == texts(rows[::-1]) and all(splits) and sum(len(set(held)) for held in splits) == 150
+    assert sum(len({group for _, group in held}) for held in texts(rows, group="by")) == 10
 
 
 def test_classes_keep_their_commonest_spelling_and_one_or_too_many_are_refused(logs):
-    def classes(*labels):
-        return classes_of([Document("", "x", label) for label in labels])
-
-    assert (
-        classes("Sport", "sport", "Sport", "art", "art") == ["art", "Sport"] and "Sport = sport" in logs.text
-    )
-    assert classes("10", "10", "2", "2.0", "2") == ["2", "10"]
-    assert classes("1", "1,0", "1.00", "2") == ["1", "2"]
-    classes("1", "#DIV/0!")
-    assert "#DIV/0! counts as a class" in logs.text
+    assert classes_of(["Sport", "sport", "Sport", "art", "art"]) == ["art", "Sport"]
+    assert "Sport = sport" in logs.text
+    assert classes_of(["10", "10", "2", "2.0", "2"]) == ["2", "10"]
+    assert classes_of(["1", "1,0", "1.00", "2"]) == ["1", "2"]
+    assert sorted(classes_of(["FM7", "Fm7", "G"] * 5)) == ["FM7", "Fm7", "G"]
     with pytest.raises(JaxcapError, match="one class, 'a'"):
-        classes("a", "A", "a")
+        classes_of(["a", "A", "a"])
     with pytest.raises(JaxcapError, match="30 classes"):
-        classes(*map(str, range(30)))
+        classes_of(list(map(str, range(30))))
 
 
 def test_sentences_and_words():
     sentences = split_text("Dr. Lee isn’t bad\x85 at 3.5!<br /><br />it was 好看", "en", "")
-    assert [list(map(normalised, words)) for words in sentences] == [
-        ["dr", ".", "lee", "isn't", "bad", "at", "3", ".", "5", "!"],
+    assert [[normalised(word, "en") for word in words] for words in sentences] == [
+        ["dr", ".", "lee", "isn't", "bad", "at", "3.5", "!"],
         ["it", "was", "好", "看"],
     ]
     assert list(map(len, split_text("word " * 130, "en", ""))) == [44, 44, 42]
@@ -194,7 +238,7 @@ def test_splitting_loses_no_character(pieces):
     text = "".join(pieces)
     sentences = split_text(text, "en", "")
     assert "".join(word.strip() for words in sentences for word in words) == "".join(text.split())
-    assert all(0 < len(words) <= LANE for words in sentences)
+    assert all(0 < len(words) <= ROW_LENGTH for words in sentences)
 
 
 def test_the_scores_are_scikit_learns():
@@ -209,7 +253,70 @@ def test_the_scores_are_scikit_learns():
     ).tolist()
 
 
-def test_the_real_sets_are_read_whole(real_data):
+def test_the_real_sets_are_read_whole(real_data, logs):
     assert len(read(real_data / "ag_news")) == 7600
-    splits = divided(find_documents(real_data / "imdb", Columns(label="rating"), None), 0)
+    assert len(read(real_data / "banking77")) == 13_083 and "WARNING" not in logs.text
+    splits = by_split(documents(real_data / "imdb", columns={"label": "rating"}))
     assert list(map(len, splits.values())) == [22404, 2500, 10000]
+
+
+def test_rows_above_a_line_that_looks_like_a_header_are_no_title(tmp_path):
+    file = table(tmp_path, "utterance,intent\nhello,greet\nreview,topic\n")
+    with pytest.raises(JaxcapError, match="line 3 looks like a header"):
+        read(file, text="1", label="2")
+    assert read(file, {"header": True}, text="1", label="2") == [("hello", "greet"), ("review", "topic")]
+    assert read(table(tmp_path, "Notes, March\ntext,label\nFine,a\n")) == [("Fine", "a")]
+    flags = config(table={"header": False}, columns={"text": "1"})
+    for text in ("one,\ntwo,\nthree,a\n", "one\ntwo\ntwo\n"):
+        assert len(list(read_documents(table(tmp_path, text), flags, labelled=False))) == 3
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "splits"),
+    [
+        ("set", ("train_set", "test_set"), ["train", "test"]),
+        ("source", ("train", "test"), ["train", "test"]),
+        ("is_test", ("", "1"), ["train", "test"]),
+        ("lab_test", ("0", "1"), [None, None]),
+        ("valid_email", ("False", "True"), [None, None]),
+    ],
+)
+def test_a_column_gives_the_splits_only_if_it_says_so(heading, values, splits, tmp_path):
+    rows = [f"Text {n},a,{values[n == 1000]}" for n in range(1001)]
+    found = examples(documents(table(tmp_path, "\n".join([f"text,label,{heading}", *rows]))))
+    assert [{d.text: d.split for d in found}[f"Text {n}"] for n in (0, 1000)] == splits
+
+
+def test_a_column_of_teams_is_asked_about(tmp_path):
+    file = table(tmp_path, "text,label,team\nOne,a,Development\nTwo,b,Training\n")
+    with pytest.raises(JaxcapError, match="team may hold the splits"):
+        read(file)
+    assert [examples(documents(file, columns={"split": flag}))[-1].split for flag in ("3", "none")] == [
+        "val",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train_v1.csv", "train_v2.csv"),
+        ("train.csv", "test2016.csv", "test2017.csv"),
+        ("data.csv", "splits/test.txt"),
+        ("data.csv", "splits.json"),
+    ],
+)
+def test_files_that_may_give_the_splits_are_never_merged_or_ignored(names, tmp_path):
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        table(tmp_path, FORMS["a.csv"], name)
+    with pytest.raises(JaxcapError, match=r"could be the|would be ignored"):
+        read(tmp_path)
+
+
+def test_folders_that_name_splits_among_other_words_are_no_classes(tmp_path):
+    for name in ("news-bydate-train/cars/1", "news-bydate-train/space/2", "news-bydate-test/cars/3"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(name)
+    found = {document[3:5] for document in examples(documents(tmp_path))}
+    assert found == {("cars", "train"), ("space", "train"), ("cars", "test")}

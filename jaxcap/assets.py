@@ -1,0 +1,88 @@
+"""A model together with everything but its parameters that it needs, such as its vocabulary."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxcap.config import Config
+from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.nn.bound import BoundDecoder
+from jaxcap.nn.linear import Params
+
+_MANY_SENTENCES = 200_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Assets:
+    """A task adds its own fields in a subclass. They never change once a run has begun."""
+
+    files: Mapping[str, bytes]
+    """A run folder keeps these, and the task opens the assets from them."""
+    model: Any
+    """This is the Flax module, sized for the vocabulary."""
+    vocabulary: Vocabulary
+    source_shape: tuple[int, ...] = (1,)
+    """This is `(positions,)` for a source of tokens, and `(positions, channels)` for one of features."""
+    scaling: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Features are standardised by each channel's `mean` and `scale`."""
+
+    @property
+    def signature(self) -> list[Any]:
+        """Returns what the members of an ensemble must have in common."""
+        return [self.vocabulary.entries]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Returns the number of real ids behind each of the model's fields that `--init_from` may enlarge."""
+        return {"vocabulary_size": len(self.vocabulary)}
+
+    def bind(self, params: Params) -> BoundDecoder:
+        return BoundDecoder(self.model, params)
+
+    def detokenise(self, ids: Sequence[int]) -> str:
+        return self.vocabulary.decode(ids)
+
+
+class Member(NamedTuple):
+    """This is a trained model, which may be one of an ensemble."""
+
+    assets: Any
+    params: Params
+
+
+def standardised(source: Array, scaling: Mapping[str, Any]) -> Float[Array, "sources ..."]:
+    """Returns features with zero mean and unit variance. Tokens have no scaling, and pass as they are."""
+    return (source.astype(jnp.float32) - scaling["mean"]) * scaling["scale"] if scaling else source
+
+
+def build_vocabulary(
+    texts: Iterable[str],
+    count: int,
+    config: Config,
+    *,
+    is_small: bool,
+    keep_private: bool = False,
+    languages: int = 1,
+) -> bytes:
+    """Learns the vocabulary that `--vocabulary` describes from `count` texts, and returns its file.
+
+    A small set needs its rare words. Those that only one text has are kept only with `keep_private` or on
+    request, and then an export hides them.
+    """
+    settings = config.vocabulary
+    usual_size = 30_000
+    if settings.kind == "subword":
+        texts = list(texts)
+        # A small set cannot teach many subwords, and a script with many characters needs room beyond them.
+        usual_size = 16_000 if count >= _MANY_SENTENCES else min(max(count // 2, 1_000), 4_000)
+        usual_size = max(usual_size, len(set("".join(texts))) + 500)
+    return Vocabulary.build(
+        texts,
+        kind=settings.kind,
+        min_count=settings.min_count or (1 if is_small else 5),
+        size=settings.size or usual_size * languages,
+        keep_private=settings.kind == "word" and (settings.min_count == 1 or (keep_private and is_small)),
+    ).to_bytes()

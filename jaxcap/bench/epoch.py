@@ -1,0 +1,48 @@
+"""The `epoch` case: training, validation and checkpoints together, in the loop that `train` runs."""
+
+import time
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import numpy as np
+
+from jaxcap.assets import Assets, Member
+from jaxcap.bench import workload
+from jaxcap.bench.workload import COCO_IMAGES, Sizes, Work, as_text
+from jaxcap.files import remove
+from jaxcap.generation.search import generate
+from jaxcap.metrics.validation import ValidationScorer
+from jaxcap.nn.linear import Params
+from jaxcap.runs.directory import RunDirectory
+from jaxcap.training.loop import Loop
+from jaxcap.training.stage import Stage
+
+_COCO_VALIDATION_IMAGES = 5000
+
+
+def epoch(stage: Stage, weights: Params, assets: Assets, sizes: Sizes, folder: Path) -> Work:
+    """Times one epoch of `stage`. The validation split is as large, beside the training split, as COCO's."""
+    count = max(sizes.dataset_images * _COCO_VALIDATION_IMAGES // COCO_IMAGES, 2)
+    references = workload.captions(sizes, count, seed=1)
+    scorer = ValidationScorer([[as_text(ids).split() for ids in image] for image in references])
+    features, devices = workload.features(sizes), stage.batches.devices
+    facts: dict[str, Any] = {}
+
+    def validate(stage: Stage, params: Params) -> dict[str, float]:
+        readers = [lambda rows: features[np.asarray(rows) % len(features)]]
+        beams = generate(stage.config, [Member(assets, params)], readers, range(count), devices)
+        return scorer.score([best.text.split() for best, *_ in beams])
+
+    def seconds(_: int) -> float:
+        loop = Loop(RunDirectory(stage.config.replace({"workdir": mkdtemp(dir=folder)})), [], validate)
+        start = time.perf_counter()
+        loop.run([stage], lambda: weights)
+        total = time.perf_counter() - start
+        remove(loop.storage.path)
+        facts["outside_step_share"] = 1 - loop.seconds["steps"] / total
+        facts["validation_seconds"] = loop.seconds["validation"]
+        facts["checkpoint_seconds"] = loop.seconds["checkpoints"]
+        return total
+
+    return Work(seconds, facts)

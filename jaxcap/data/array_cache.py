@@ -1,0 +1,25 @@
+"""Arrays that take minutes to make from a large file, cached under a digest of all that made them."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import safetensors.numpy
+
+from jaxcap.files import cache_folder, digest_of, written_whole
+
+
+def cached_arrays(key: object, make: Callable[[], dict[str, np.ndarray]]) -> Mapping[str, np.ndarray]:
+    """Returns what `make` returns, which is called once for each `key`.
+
+    With a key of None nothing is kept.
+    """
+    if key is None:
+        return make()
+    file = cache_folder() / "arrays" / f"{digest_of(ascii(key).encode())}.safetensors"
+    try:
+        return safetensors.numpy.load_file(file)
+    except (OSError, safetensors.SafetensorError):  # a damaged file counts as absent
+        arrays = make()
+    with written_whole(file) as scratch:
+        safetensors.numpy.save_file(arrays, scratch)
+    return arrays

@@ -1,0 +1,69 @@
+"""Splits from lists of images beside a caption file, such as `Flickr_8k.devImages.txt` or `val.txt`."""
+
+import collections
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxcap.data.captions.records import Record, warn_skipped
+from jaxcap.data.listing import list_files
+from jaxcap.data.splits import fold, split_in
+from jaxcap.data.text import IMAGE_SUFFIXES, read_lines, unquote
+from jaxcap.errors import JaxcapError
+
+
+def split_lists(file: Path) -> dict[Path, str]:
+    """Returns the lists beside a caption file, or in a folder of splits there, each with its split."""
+    found = {}
+    files = list_files(file.parent, depth=1)
+    images = {path.with_suffix("") for path in files if path.suffix.lower() in IMAGE_SUFFIXES}
+    for path in files:
+        is_near = path.parent == file.parent or re.search("split|imagesets", path.parent.name, re.IGNORECASE)
+        if (
+            is_near
+            and path != file
+            and not {path.with_suffix(""), path.with_suffix("").with_suffix("")}
+            & images  # not an image's caption
+            and path.suffix.lower() in (".txt", ".lst", ".list")
+            and split_in(path.stem)
+        ):
+            found[path] = str(split_in(path.stem))
+    return found
+
+
+def apply_split_lists(file: Path, records: list[Record], encoding: str | None) -> list[Record]:
+    """Returns the records with their lists' splits. A list may add or leave out folders and the suffix."""
+    names_of: dict[str, set[str]] = collections.defaultdict(set)
+    for record in records:
+        for spelling in (*spellings(record.name), str(record.image_id)):
+            names_of[spelling].add(record.name)
+    lists = split_lists(file)
+    splits_of: dict[str, set[Any]] = collections.defaultdict(set)
+    for path, split in lists.items():
+        listed = set(map(unquote, read_lines(path, encoding))) - {""}
+        matches = {name: next(filter(None, map(names_of.get, spellings(name))), set()) for name in listed}
+        if listed and not any(matches.values()):
+            raise JaxcapError(
+                f"{path} seems to list the {split} split, but names no image as {file.name} does, such as "
+                f"{records[0].name}.\nWrite one such name a line, or give --columns.split=none to ignore it."
+            )
+        warn_skipped(path, "listed images without a caption", sorted(n for n in listed if not matches[n]))
+        for names in matches.values():
+            for name in names:
+                splits_of[name].add(split)
+    # With only held-out lists, all else trains. An image with two splits is refused, as in every layout.
+    rest = "train" if lists and "train" not in lists.values() else None
+    return [
+        record._replace(split=split)
+        for record in records
+        for split in sorted(splits_of[record.name]) or [rest]
+    ]
+
+
+def spellings(name: str) -> list[str]:
+    """Returns the ways to name an image: without its suffix, and then without each folder in turn."""
+    path = posixpath.normpath(fold(name).replace("\\", "/"))
+    stem, suffix = posixpath.splitext(path)
+    parts = (stem if suffix in (*IMAGE_SUFFIXES, ".npy", ".npz") else path).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

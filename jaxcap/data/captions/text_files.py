@@ -1,0 +1,41 @@
+"""A folder in which each image has a `.txt` of the same name, with a caption on each line."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from jaxcap.data.captions.records import Record, warn_skipped
+from jaxcap.data.captions.split_lists import split_lists
+from jaxcap.data.listing import list_files
+from jaxcap.data.splits import fold
+from jaxcap.data.text import IMAGE_SUFFIXES, read_lines, text_lines
+
+
+def caption_texts(files: Iterable[Path]) -> dict[Path, Path | None]:
+    """Returns each image among the files with its text file, which is `dog.txt` or `dog.jpg.txt`."""
+    files = list(files)
+    texts = {fold(str(file.with_suffix(""))): file for file in files if file.suffix.lower() == ".txt"}
+    return {
+        file: texts.get(fold(str(file))) or texts.get(fold(str(file.with_suffix(""))))
+        for file in files
+        if file.suffix.lower() in IMAGE_SUFFIXES
+    }
+
+
+def read_text_files(folder: Path, encoding: str | None) -> list[Record]:
+    """Returns a record for each image, with no caption if it has no text file."""
+    files = list_files(folder)
+    pairs = caption_texts(files)
+    used = {*pairs.values(), *split_lists(folder / "captions")}
+    warn_skipped(
+        folder,
+        "text files with no image",
+        [f.name for f in files if f.suffix.lower() == ".txt" and f not in used],
+    )
+    return [
+        Record(
+            image.relative_to(folder).as_posix(),
+            text_lines("".join(read_lines(text, encoding))) if text else [],
+            file=image,
+        )
+        for image, text in pairs.items()
+    ]

@@ -1,0 +1,187 @@
+"""Choosing a table's columns: by the user's flag, by the run's, or by a usual name."""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from jaxcap.config import Config
+from jaxcap.data.splits import split_named
+from jaxcap.data.tables import Row, Table, is_numbered
+from jaxcap.errors import JaxcapError, name_some
+
+log = logging.getLogger(__name__)
+
+_SPLIT_HEADINGS = ("set", "subset", "dataset", "partition", "fold", "phase", "usage")
+_ID_HEADINGS = ("", "id", "idx", "index", "rowid")
+_TARGET_FLAGS = ("--columns.caption", "--columns.label", "--columns.target", "--columns.aspect")
+_TRUTH = dict.fromkeys(("true", "1", "1.0", "yes"), True) | dict.fromkeys(("false", "0", "0.0", "no"), False)
+
+
+def column_key(name: str) -> str:
+    """Returns what `File Name`, `file_name` and `filename` have in common."""
+    return re.sub(r'[\s_"-]+', "", name).casefold()
+
+
+def known_names(config: Config, usual: Iterable[str]) -> Callable[[str], str | None]:
+    """Returns a table's `known_name`, which knows the usual column names and those that flags give."""
+    flags = [*vars(config.columns).values(), *vars(config.run_columns).values()]
+    chosen = [name for flag in flags if flag and not is_numbered(flag) for name in (flag, *flag.split(","))]
+    keys = set(map(column_key, [*usual, *chosen, "split"]))
+    return lambda cell: key if (key := column_key(cell)) in keys else None
+
+
+def columns_named(table: Table, names: Collection[str]) -> list[int]:
+    """Returns the columns with these names or, if there are none, the nested fields with them."""
+    keys = set(map(column_key, names))
+    whole, nested = (
+        [index for index, column in enumerate(columns) if column_key(column) in keys]
+        for columns in (table.columns, table.own_names)
+    )
+    return whole or nested
+
+
+def choose_columns(table: Table, role: str, usual: list[int], taken: Collection[int] = ()) -> list[int]:
+    """Returns the columns that `--columns.ROLE` names, or else the run's own, or else the `usual` ones.
+
+    A run's flag described another table. Its numbers hold here only if this table's header does not
+    contradict them, and `taken` has the columns whose names give them another role.
+    """
+    flag, given, earlier = (
+        f"--columns.{role}",
+        *(getattr(columns, role) for columns in (table.config.columns, table.config.run_columns)),
+    )
+    if given:
+        if found := _columns_of(table, given):
+            return found
+        raise unclear_column(table, f"has no column for {flag}={given}", flag)
+    found = _columns_of(table, earlier) if earlier else []
+    if found and table.has_header and is_numbered(earlier):
+        if set(found) & set(taken):
+            found = []
+        elif usual and usual != found:
+            raise unclear_column(
+                table, f"may have another order than the run's {flag}={earlier} counts", flag
+            )
+    if earlier and not found:
+        log.info(f"The run's {flag}={earlier} does not fit {table.path.name}, and is not used")
+    return found or usual
+
+
+def choose_column(table: Table, role: str, usual: list[int], taken: Collection[int] = ()) -> int:
+    found, flag = choose_columns(table, role, usual, taken), f"--columns.{role}"
+    if len(found) != 1:
+        raise unclear_column(table, f"has {'several columns' if found else 'no column'} for {flag}", flag)
+    return found[0]
+
+
+class UnclearColumn(JaxcapError):
+    def __init__(self, table: Table, flag: str, message: str) -> None:
+        super().__init__(message)
+        self.table, self.flag = table, flag
+
+    def is_missing_target(self, training_file: Path | None) -> bool:
+        """Tells whether a held-out table is like the training one, but for the column that is to be
+        predicted.
+        """
+        if self.flag not in _TARGET_FLAGS or training_file is None or training_file == self.table.path:
+            return False
+        keys = set(map(column_key, self.table.columns))
+        training = Table(
+            training_file,
+            self.table.config,
+            lambda cell: column_key(cell) if column_key(cell) in keys else None,
+        )
+        return keys - set(_ID_HEADINGS) < set(map(column_key, training.columns))
+
+
+def unclear_column(table: Table, problem: str, flag: str) -> JaxcapError:
+    names = name_some([column[:40] for column in table.columns], 20)
+    return UnclearColumn(
+        table,
+        flag,
+        f"{table.path} {problem}. Its columns are: {names}.\n"
+        f"Choose with {flag}, by name or by number."
+        + " If the first line is data, add a header above it, or give --table.header=false."
+        * table.has_header,
+    )
+
+
+def group_reader(table: Table) -> Callable[[Row], str | None]:
+    """Returns the function that gives a row's value under `--columns.group`."""
+    columns = choose_columns(table, "group", [])
+    if not columns:
+        return lambda row: None
+    return lambda row: ",".join(table.text(row.line, row.cells[column]) for column in columns) or None
+
+
+def split_reader(table: Table, used: Collection[int]) -> Callable[[Row], str | None]:
+    """Returns the function that gives a row's own split, from whichever unused column holds one.
+
+    That is a column of split names under any heading, or columns such as `is_valid` of true and false.
+    """
+    if "none" in (table.config.columns.split, table.config.columns.split or table.config.run_columns.split):
+        return lambda row: None
+    sample = table.sample(lambda cells: True)
+    named, flagged = [], {}
+    for index, name in enumerate(map(column_key, table.columns)):
+        values = [cells[index].lower() for cells in sample if cells[index]]
+        holds_splits = 2 * sum(map(bool, map(split_named, values))) > len(values)
+        if index in used or (not values and table.columns[index] != table.own_names[index]):
+            continue
+        if (split := split_named(re.sub("^i[sn]", "", name))) and set(values) <= _TRUTH.keys():
+            flagged[index] = split
+        elif (
+            name.endswith("split")
+            or (name in _SPLIT_HEADINGS and (holds_splits or not values))
+            or (holds_splits and not {"train", "test"}.isdisjoint(values))
+        ):
+            named.append(index)
+        elif holds_splits and not table.config.columns.split:
+            raise JaxcapError(
+                f"{table.path}: the column {table.columns[index]} may hold the splits.\n"
+                f"Give --columns.split={index + 1} if it does, or --columns.split=none."
+            )
+    named = [index for index in named if column_key(table.columns[index]) == "split"] or named
+    if not (named or table.config.columns.split):
+        if flagged:
+            log.info(f"{table.path.name}: splits from {name_some([table.columns[i] for i in flagged])}")
+        return lambda row: _flagged_split(table, row, flagged) if flagged else None
+    column = choose_column(table, "split", named)
+    log.info(f"{table.path.name}: splits from the column {table.columns[column]}")
+
+    def read(row: Row) -> str | None:
+        word = table.text(row.line, row.cells[column])
+        if word and not split_named(word):
+            raise JaxcapError(
+                f"{table.path}, line {row.line}: the split is {word!r:.40}. Write train, val or test in the "
+                f"column {table.columns[column]}, or give --columns.split=none to ignore it."
+            )
+        return split_named(word)
+
+    return read
+
+
+def _flagged_split(table: Table, row: Row, flagged: dict[int, str]) -> str | None:
+    truths = {split: _TRUTH.get(str(row.cells[column] or 0).lower()) for column, split in flagged.items()}
+    if None in truths.values() or sum(map(bool, truths.values())) > 1:
+        raise JaxcapError(
+            f"{table.path}, line {row.line}: {name_some([table.columns[column] for column in flagged])} must "
+            "put it in one split, by true or false. Correct it, or give --columns.split=none."
+        )
+    otherwise = ("test" if "train" in truths else "train") if truths else None
+    return next((split for split, is_true in truths.items() if is_true), otherwise)
+
+
+def _columns_of(table: Table, flag: str) -> list[int]:
+    """Returns the column that a flag names, or each of several with commas. Empty if any is missing."""
+
+    def column(name: str) -> list[int]:
+        exact = [index for index, other in enumerate(table.columns) if other == name]
+        found = exact or columns_named(table, [name])
+        if len(found) > 1:
+            raise JaxcapError(f"{table.path} has several columns named {name}. Give each its own name.")
+        return found or ([int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(table.columns) else [])
+
+    parts = [column(name.strip()) for name in flag.split(",") if name.strip()]
+    return column(flag) or (list(dict.fromkeys(found[0] for found in parts)) if all(parts) else [])

@@ -1,0 +1,161 @@
+"""Generating sentences for many sources, on all devices, with one model or an ensemble."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxcap.assets import Assets, Member, standardised
+from jaxcap.config import Config, Decoding
+from jaxcap.data.pipeline import prefetched
+from jaxcap.decoding.adapters import averaged
+from jaxcap.decoding.search import search
+from jaxcap.nn.bound import BoundDecoder
+from jaxcap.nn.decoder import Decoder
+from jaxcap.nn.linear import Params
+from jaxcap.nn.precision import use_precision
+from jaxcap.tokens import END, PAD
+from jaxcap.training.devices import Devices
+from jaxcap.training.memory import exhaustion_explained
+
+SourceReader = Callable[[Int[np.ndarray, " sources"]], np.ndarray]
+Shared = Sequence[tuple[Params, Any]]
+"""This holds each member's parameters and feature scaling."""
+
+
+class Sentence(NamedTuple):
+    text: str
+    score: float
+    """This is the summed log-probability, END included."""
+    tokens: list[str]
+    attention: Float[np.ndarray, "tokens *positions"] | None
+    has_ended: bool
+
+
+def search_batch(
+    models: Sequence[Decoder],
+    settings: Decoding,
+    attention: bool,
+    shared: Shared,
+    batch: tuple[Sequence[Array], Array],
+) -> Any:
+    """Returns the beams and, if asked, the first model's attention for the best.
+
+    `batch` holds each member's sources, and the sources' positions among all the inputs.
+    """
+    if settings.hard_attention:
+        models = [m.clone(decodes_hard=True) if hasattr(m, "decodes_hard") else m for m in models]
+    bound = [BoundDecoder(model, params) for model, (params, _) in zip(models, shared, strict=True)]
+    sources = [standardised(source, scaling) for source, (_, scaling) in zip(batch[0], shared, strict=True)]
+    encode = functools.partial(BoundDecoder.encode, max_length=settings.max_length)
+    memories, states = zip(*map(encode, bound, sources), strict=True)
+    beams = search(
+        averaged([model.decode_step_fn() for model in bound]), memories, states, batch[1], settings
+    )
+    # Reading the winner again is cheaper than carrying every beam's attention through the search.
+    best = beams.tokens[:, 0].T[..., None]
+    weights = bound[0].teacher_force(memories[0], states[0], best).attention if attention else None
+    return beams, None if weights is None else weights[:, :, 0].swapaxes(0, 1)
+
+
+@functools.lru_cache(maxsize=32)
+def compiled(
+    function: Callable[..., Any], precision: str, devices: Devices, *static: Any
+) -> Callable[[Any, Any], Any]:
+    """Compiles `function(*static, shared, batch)` once, to run on each device's part of the batch."""
+
+    def traced(shared: Any, batch: Any) -> Any:
+        with use_precision(precision):
+            return function(*static, shared, batch)
+
+    return devices.map_examples(traced)
+
+
+def most_sources(settings: Decoding, devices: Devices, weight: int = 1) -> int:
+    """Returns how many sources a device may search at once, if each is `weight` times as costly as usual."""
+    sentences = (settings.n_best if settings.sample else settings.beam_size) * max(weight, 1)
+    return (320 if devices.are_cpus else 1536) // sentences
+
+
+def map_sources(
+    function: Callable[[Any, Any], Any],
+    members: Sequence[Member],
+    readers: Sequence[SourceReader],
+    rows: Sequence[int],
+    size: int,
+    devices: Devices,
+    first_position: int = 0,
+) -> Iterator[Any]:
+    """Yields each row's part of a compiled function's result, in batches of `size`."""
+    shared = [(member.params, devices.replicate(member.assets.scaling)) for member in members]
+
+    def load(start: int) -> tuple[int, Any]:
+        real = np.array(rows[start : start + size], np.int32)
+        # The last source fills the last batch, and its copies are dropped.
+        indices = devices.share(np.pad(real, (0, size - len(real)), "edge"))
+        return len(real), devices.split(([read(indices) for read in readers], first_position + indices))
+
+    batches = prefetched(range(0, len(rows), size), load, threads=1)
+    started = ((count, function(shared, batch)) for count, batch in batches)
+    with exhaustion_explained("Try a smaller --decode.beam_size or --decode.n_best."):
+        # Each batch starts before the last one's result is detokenised, so the devices never wait for that.
+        for (count, result), _ in itertools.pairwise(itertools.chain(started, [(0, None)])):
+            leaves, structure = jax.tree.flatten(devices.gather(result))
+            yield from (jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(count))
+
+
+def generate(
+    config: Config,
+    members: Sequence[Member],
+    readers: Sequence[SourceReader],
+    rows: Sequence[int],
+    devices: Devices,
+    *,
+    attention: bool = False,
+    first_position: int = 0,
+    weight: int = 1,
+) -> Iterator[list[Sentence]]:
+    """Yields the beams, best first, or the samples of each of these rows. Each member has its own reader."""
+    models = tuple(member.assets.model for member in members)
+    function = compiled(search_batch, config.precision, devices, models, config.decode, attention)
+    size = devices.batch_size(len(rows), most_sources(config.decode, devices, weight))
+    for beams, weights in map_sources(function, members, readers, rows, size, devices, first_position):
+        yield sentences_of(members[0].assets, beams, weights)
+
+
+def sentences_of(assets: Assets, beams: Any, attention: np.ndarray | None) -> list[Sentence]:
+    """Detokenises one source's beams. The attention is the first one's."""
+    sentences: list[Sentence] = []
+    for tokens, score in [beam for beam in zip(*beams, strict=True) if beam[1] != -np.inf] or [([], -np.inf)]:
+        ids = [token for token in tokens if token not in (PAD, END)]
+        weights = None if attention is None or sentences else attention[: len(ids)]
+        sentences.append(
+            Sentence(
+                assets.detokenise(ids), float(score), assets.vocabulary.pieces(ids), weights, END in tokens
+            )
+        )
+    return sentences
+
+
+def prediction_fields(sentences: Sequence[Sentence]) -> dict[str, Any]:
+    """Returns the fields of a `Prediction` that one source's sentences fill."""
+    best, *others = sentences
+    alternatives = tuple((other.text, other.score) for other in others)
+    fields = {
+        "output": best.text,
+        "score": best.score,
+        "tokens": tuple(best.tokens),
+        "attention": best.attention,
+    }
+    return fields | {"alternatives": alternatives, "is_cut": not best.has_ended}
+
+
+def search_alone(member: Member, settings: Decoding, source: Array) -> Any:
+    """Returns the beams for a batch of one, with the parameters as constants, for a standalone export."""
+    shared = [(jax.tree.map(jnp.asarray, member.params), member.assets.scaling)]
+    return search_batch([member.assets.model], settings, False, shared, ([source], jnp.zeros(1, int)))[0]

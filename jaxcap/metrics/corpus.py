@@ -1,0 +1,100 @@
+"""Each corpus score as a function of counts that add up over examples, which is what a bootstrap needs.
+
+Tests hold each formula to the official scorer. All of them take any leading axes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+Sums = Float[np.ndarray, "*resamples counts"]
+Values = dict[str, Float[np.ndarray, "*resamples"]]
+_METEOR_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
+"""These are for matches by form, stem, synonym and paraphrase."""
+_METEOR_ALPHA, _METEOR_BETA, _METEOR_GAMMA, _METEOR_DELTA = 0.85, 0.2, 0.6, 0.75
+
+
+class ScoredExample(NamedTuple):
+    input: str
+    output: str
+    references: Sequence[str]
+    scores: dict[str, float]
+    counts: dict[str, Sequence[float]]
+    """These are what it adds to each corpus score.
+
+    Under a name that `FORMULAS` lacks, a total and a count.
+    """
+    digest: str = ""
+    """This identifies an image, whatever its name."""
+    group: str | None = None
+    part: str = ""
+    """This is the prefix of its scores, as `en-de/` is for a run's second direction."""
+
+
+def _ratio(top: Any, bottom: Any) -> Any:
+    return top / np.where(bottom > 0, bottom, 1)
+
+
+def _coco_bleu(sums: Sums) -> Values:
+    """The counts are the length, the closest reference's, and each order's n-grams and then its matches."""
+    brevity = np.exp(np.minimum(1 - (sums[..., 1] + 1e-9) / (sums[..., 0] + 1e-15), 0))
+    precisions = np.cumprod((sums[..., 6:] + 1e-15) / (sums[..., 2:6] + 1e-9), -1)
+    return {f"bleu{n}": 100 * brevity * precisions[..., n - 1] ** (1 / n) for n in (1, 2, 3, 4)}
+
+
+def _sacrebleu(sums: Sums) -> Any:
+    """The counts are those of `_coco_bleu`. Each order without a match gets half the last one's credit."""
+    guessed, matched = sums[..., 2:6], sums[..., 6:]
+    smoothed = np.where(matched > 0, matched, 0.5 ** np.cumsum(matched == 0, -1))
+    brevity = np.exp(np.minimum(1 - _ratio(sums[..., 1], sums[..., 0]), 0))
+    return 100 * brevity * _ratio(smoothed, guessed).prod(-1) ** 0.25 * guessed.all(-1) * matched.any(-1)
+
+
+def _chrf(sums: Sums) -> Values:
+    """The counts are each order's n-grams in the output, in the reference, and in both."""
+    ours, theirs, both = (sums[..., start::3] for start in range(3))
+    is_used = (ours > 0) & (theirs > 0)
+    precision, recall = (_ratio(_ratio(both, side).sum(-1), is_used.sum(-1)) for side in (ours, theirs))
+    return {"chrf": 100 * _ratio(5 * precision * recall, 4 * precision + recall)}
+
+
+def _meteor(sums: Sums) -> Values:
+    """The counts are those that METEOR 1.5 prints, in which the output's and the reference's alternate."""
+    stages = sums[..., 4:20].reshape(*sums.shape[:-1], 4, 2, 2)
+    kinds = np.array([_METEOR_DELTA, 1 - _METEOR_DELTA])  # content words, and function words
+    matched = np.einsum("...mks,m,k->...s", stages, _METEOR_WEIGHTS, kinds)
+    lengths = kinds[0] * (sums[..., :2] - sums[..., 2:4]) + kinds[1] * sums[..., 2:4]
+    precision, recall = np.moveaxis(_ratio(matched, lengths), -1, 0)
+    mean = _ratio(precision * recall, _METEOR_ALPHA * precision + (1 - _METEOR_ALPHA) * recall)
+    fragmentation = _ratio(sums[..., 20], sums[..., 21:23].mean(-1))
+    return {"meteor": 100 * mean * (1 - _METEOR_GAMMA * fragmentation**_METEOR_BETA)}
+
+
+def meteor_counts(line: str) -> list[float]:
+    """Reads a sentence's statistics. One that matches whole, in one piece, adds no chunk to the corpus."""
+    counts = list(map(float, line.split()))
+    if counts[20] == 1 and counts[:2] == [sum(counts[4:20:2]), sum(counts[5:20:2])]:
+        counts[20] = 0
+    return counts
+
+
+def _macro_f1(sums: Sums) -> Values:
+    """The counts are, for each class, the right answers and then the true and predicted labels together."""
+    right, either = sums[..., ::2], sums[..., 1::2]
+    return {"macro_f1": _ratio((200 * _ratio(right, either)).sum(-1), (either > 0).sum(-1))}
+
+
+FORMULAS: dict[str, Callable[[Sums], Values]] = {
+    "coco_bleu": _coco_bleu,
+    "bleu": lambda sums: {"bleu": _sacrebleu(sums)},
+    "bleu_lowercase": lambda sums: {"bleu_lowercase": _sacrebleu(sums)},
+    "chrf": _chrf,
+    "meteor": _meteor,
+    "macro_f1": _macro_f1,
+}
+
+
+def corpus_scores(name: str, sums: Sums) -> Values:
+    return FORMULAS[name](sums) if name in FORMULAS else {name: _ratio(sums[..., 0], sums[..., 1])}

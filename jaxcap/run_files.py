@@ -1,0 +1,30 @@
+"""The names of the files in a run folder."""
+
+CONFIG = "config.json"
+RECORD = "data.json"
+MODEL_CODE = "model.py"
+TRAINED_ON = "trained_on.safetensors"
+VOCABULARY = "vocabulary.model"
+SOURCE_VOCABULARY = "source_vocabulary.model"
+ENCODER = "encoder.safetensors"
+LENGTHS = "lengths.json"
+PROGRESS = "progress.json"
+CHECKPOINTS = "checkpoints"
+LOG = "metrics.jsonl"
+EVENTS = "tensorboard"
+PROFILE = "profile"
+REPLACED = "replaced"
+RESULTS = "results.json"
+REPORT = "report.html"
+OUTPUTS = {split: f"{split}_outputs.jsonl" for split in ("val", "test")}
+FINAL = (RESULTS, REPORT, *OUTPUTS.values())
+"""These describe the best weights of a finished run, and go when it trains on."""
+WEIGHTS = "model.safetensors"
+"""An export has this in place of the checkpoints."""
+ASSETS = (
+    *(VOCABULARY, SOURCE_VOCABULARY, ENCODER, LENGTHS),
+    *("feature_scaling.safetensors", "lexicon.safetensors", "classes.json", "aspects.json"),
+)
+CONTENTS = (RECORD, MODEL_CODE, TRAINED_ON, *ASSETS, PROGRESS, CHECKPOINTS, LOG, EVENTS, *FINAL)
+"""A new run clears these, if an attempt that reached no checkpoint left them."""
+ALL = (CONFIG, *CONTENTS, PROFILE, REPLACED)

@@ -1,0 +1,53 @@
+"""What makes a score a finding: its interval, a trivial baseline beside it, and each example's own result."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxcap.config import Config
+from jaxcap.errors import JaxcapError
+from jaxcap.files import read_bytes
+from jaxcap.metrics.bootstrap import SIGNIFICANT, Bootstrap
+from jaxcap.metrics.corpus import ScoredExample
+from jaxcap.metrics.parts import BASELINE, BEATS_BASELINE
+from jaxcap.tasks.base import task_of
+
+
+def findings(
+    config: Config, assets: Any, scored: Sequence[ScoredExample], training: Any, trivial_output: str | None
+) -> dict[str, Any]:
+    """Returns the scores that go beside the official ones.
+
+    `training` is None if those examples are not at hand.
+    """
+    if not scored:
+        return {}
+    task, ours = task_of(config), Bootstrap(scored)
+    found: dict[str, Any] = ours.intervals | task.further_scores(config, assets, scored, training)
+    if (trivial := task.baseline(config, scored, trivial_output)) and (theirs := Bootstrap(trivial)).scores:
+        tested = main_score(config, theirs)
+        found |= {BASELINE + name: theirs.scores[name] for name in (tested, *theirs.scores)}
+        found[f"{BASELINE}p_value"] = p_value = ours.p_value(theirs, tested)
+        found[BEATS_BASELINE] = ours.scores[tested] > theirs.scores[tested] and p_value < SIGNIFICANT
+    return found
+
+
+def main_score(config: Config, scored: Bootstrap) -> str:
+    """Returns the score that picks the best weights or, if that is not among the final ones, the nearest."""
+    return next(
+        name
+        for name in (config.train.metric, *task_of(config).metrics, *scored.scores)
+        if name in scored.scores
+    )
+
+
+def to_jsonl(scored: Sequence[ScoredExample]) -> bytes:
+    return "".join(json.dumps(example._asdict()) + "\n" for example in scored).encode()
+
+
+def read_outputs(file: Path) -> list[ScoredExample]:
+    try:
+        return [ScoredExample(**json.loads(line)) for line in read_bytes(file).splitlines()]
+    except (ValueError, TypeError) as error:
+        raise JaxcapError(f"{file} is damaged. Delete it, and the run is decoded again.") from error

@@ -1,0 +1,132 @@
+"""The one place that knows format 1. Its runs and exports are upgraded in memory, as they are opened."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from jaxcap.config import Config, Critique
+from jaxcap.data.captions.records import digest_keys
+from jaxcap.data.dataset import Dataset
+from jaxcap.data.splits import SPLITS, UNUSED, Codes, History, divide
+from jaxcap.errors import JaxcapError
+from jaxcap.files import read_bytes
+from jaxcap.nn.encoders import Encoder
+from jaxcap.run_files import ENCODER, LENGTHS, TRAINED_ON
+
+log = logging.getLogger(__name__)
+
+_METRICS = {
+    "surprise": "nll", "taught_tokens": "teacher_forced_tokens", "deception": "adversarial_loss",
+    "adversary": "discriminator_loss", "adversary_accuracy": "discriminator_accuracy",
+}  # fmt: skip
+_DEFAULTS = {
+    "show_attend_tell": {
+        "model.dropout": 0.5,
+        "train.epochs": 10,
+        "train.learning_rate": 1e-3,
+        "train.decay": 0.9,
+    }
+}
+"""These are format 1's settings, for each experiment whose own have changed since."""
+
+
+def defaults(record: Mapping[str, Any], experiment: str) -> dict[str, Any]:
+    """Returns the defaults that a run began with, where they differ from its experiment's file."""
+    return record.get("defaults", _DEFAULTS.get(experiment, {}))
+
+
+def began_in_format_1(record: Mapping[str, Any]) -> bool:
+    """Tells so from `data.json`, which, unlike `config.json`, is never written again."""
+    return record.get("began_in_format", 1) == 1
+
+
+def upgrade_metrics(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {_METRICS.get(name, name): value for name, value in row.items()}
+
+
+def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Returns a stage's state with Optax's names for its optimiser, and its extras gathered."""
+    if "optimizer" in state:
+        return state
+
+    def renamed(tree: dict[str, Any]) -> dict[str, Any]:
+        return {"discriminator" if name == "adversary" else name: part for name, part in tree.items()}
+
+    moments = {
+        {"first": "mu", "second": "nu"}[name]: renamed(tree)
+        for name, tree in state.get("moments", {}).items()
+    }
+    extras = upgrade_metrics(state.get("running", {})) | {
+        name: state[name] for name in ("teacher", "frozen") if name in state
+    }
+    parts = {"optimizer": {"count": state["step"], **moments}, "ema": state.get("average"), "extras": extras}
+    return {"step": state["step"], "params": renamed(state["params"])} | {
+        name: part for name, part in parts.items() if part
+    }
+
+
+def image_files(folder: Path, record: Mapping[str, Any]) -> dict[str, bytes]:
+    """Returns the assets of an image model that format 1 kept, or checked, in another way."""
+    if "max_length" not in record:
+        return {}
+    encoder = read_bytes(folder / ENCODER) if (folder / ENCODER).exists() else b""
+    if Encoder(None, None, encoder).fingerprint != record["digests"]["encoder"]:
+        raise JaxcapError(
+            f"{folder / ENCODER} is missing, or is not the encoder that the run was trained with."
+        )
+    return {
+        ENCODER: encoder,
+        LENGTHS: json.dumps(dict.fromkeys(("usual", "longest"), record["max_length"])).encode(),
+    }
+
+
+def history(record: Mapping[str, Any], files: Mapping[str, bytes]) -> History | None:
+    """Returns what a run of either format knows of the inputs in its splits, or None if it keeps nothing."""
+    if TRAINED_ON in files:
+        return {
+            "train" if name == "sources" else name: keys
+            for name, keys in safetensors.numpy.load(files[TRAINED_ON]).items()
+        }
+    if "trained_before" not in record:
+        return None
+    splits = {split: list(images.values()) for split, images in record["splits"].items()}
+    return {
+        split: digest_keys(digests + record["trained_before"] * (split == "train"))
+        for split, digests in splits.items()
+    }
+
+
+def division(
+    read: Callable[[Config], Dataset], dataset: Dataset, config: Config, record: Mapping[str, Any]
+) -> tuple[Dataset, Codes] | None:
+    """Returns the data as a run of format 1 divided it, or None if it is not that run's data.
+
+    Such a run left copies where they were, and saw fewer of the ways in which data gives its splits.
+    """
+    recorded = {
+        name: SPLITS.index(split) for split, images in record.get("splits", {}).items() for name in images
+    }
+    for ignores_splits in (False, True):
+        if ignores_splits:
+            dataset = read(config.replace({"columns.split": "none"}))
+        if not (recorded and dataset.files):
+            codes = divide(dataset.index, config.split_seed, keep_copies=True)
+        else:
+            names = dataset.files(np.ones(len(dataset.index.given), bool))
+            codes = np.array([recorded.get(name, UNUSED) for name in names], np.uint8)
+            files = {split: dataset.files(codes == code) for code, split in enumerate(SPLITS)}
+            if isinstance(config.objective, Critique) and files == record["splits"]:
+                return (
+                    dataset,
+                    codes,
+                )  # Format 1 dropped some sentences of advice, so its digest cannot match.
+            if UNUSED in codes:
+                continue
+        if dataset.digest(codes) == record["digests"]["data"]:
+            return dataset, codes
+    return None

@@ -1,0 +1,122 @@
+"""Scoring a run's held-out splits: for validation while it trains, and then for its results and report."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from jaxcap.assets import Member
+from jaxcap.config import Config
+from jaxcap.data.splits import History
+from jaxcap.nn.linear import Params
+from jaxcap.nn.precision import resolve_precision
+from jaxcap.report.page import ReportContent, render_report
+from jaxcap.run_files import OUTPUTS, REPORT
+from jaxcap.runs import held_out, migration, saved_config
+from jaxcap.runs.directory import RunDirectory
+from jaxcap.runs.findings import findings, to_jsonl
+from jaxcap.tasks.base import Evaluation, task_of
+from jaxcap.training import hosts
+from jaxcap.training.devices import Devices
+from jaxcap.training.logs import read_log
+from jaxcap.training.stage import Stage
+
+log = logging.getLogger(__name__)
+
+
+class HeldOutScorer:
+    """This reads the held-out splits before training, so that a fault in them costs no time."""
+
+    def __init__(
+        self,
+        config: Config,
+        assets: Any,
+        division: held_out.Division,
+        record: Mapping[str, Any],
+        history: History | None,
+    ) -> None:
+        self.assets, self.record = assets, record
+        self.sizes, self.training = division.sizes, division.dataset.take(division.rows("train"))
+        self.task, self.devices = task_of(config), Devices()
+        self.counts, self.examples, self.evaluators = {}, {}, {}
+        is_checked = not record.get("has_partial_history")
+        for split in filter(division.sizes.get, ("val", "test")):
+            rows, self.counts[split] = held_out.select(division, split, [history], is_checked=is_checked)
+            if rows.any():
+                self.examples[split] = division.dataset.take(rows)
+                self.evaluators[split] = self.task.evaluator(
+                    config, assets, self.examples[split], self.devices
+                )
+        self.validator = self.evaluators.get("val")
+        if "val" not in self.counts:
+            log.warning("There is no validation split, so the last weights are kept and nothing stops early.")
+        elif migration.began_in_format_1(record) and self.counts["val"]["scored"] < division.sizes["val"]:
+            # The best score so far was measured on the whole split, copies and all.
+            whole = division.dataset.take(division.rows("val"))
+            self.validator = self.task.evaluator(config, assets, whole, self.devices)
+
+    def validate(self, stage: Stage, params: Params) -> dict[str, float]:
+        return self.validator([Member(self.assets, params)], stage.name).scores if self.validator else {}
+
+    def finish(self, params: Params, directory: RunDirectory, summary: Mapping[str, str]) -> dict[str, Any]:
+        """Scores the final parameters, writes the results, outputs and report, and returns the results."""
+        members = [Member(self.assets, self.devices.replicate(params))]
+        evaluations = {split: evaluate(members, None) for split, evaluate in self.evaluators.items()}
+
+        def write() -> dict[str, Any]:
+            config, results, files = directory.config, dict[str, Any](self.counts), dict[str, bytes]()
+            trivial = self.record.get("trivial_output") or self.task.trivial_output(config, self.training)
+            for split, (scores, _, scored) in evaluations.items():
+                results[split] = {
+                    **scores,
+                    **self.counts[split],
+                    **scores,
+                }  # A task may count `scored` itself.
+                results[split] |= findings(config, self.assets, scored, self.training, trivial)
+                files |= {OUTPUTS[split]: to_jsonl(scored)} if scored else {}
+            page = self._report(params, directory, results, evaluations, summary, trivial)
+            directory.finish(results, files | {REPORT: page.encode()})
+            return results
+
+        return hosts.on_first_host(write)
+
+    def _report(
+        self,
+        params: Params,
+        directory: RunDirectory,
+        results: Any,
+        evaluations: Mapping[str, Evaluation],
+        summary: Mapping[str, str],
+        trivial_output: str | None,
+    ) -> str:
+        config, task, content = directory.config, self.task, ReportContent()
+        if evaluations:
+            split, member = list(evaluations)[-1], Member(self.assets, Devices.local().replicate(params))
+            content = task.report(config, member, self.examples[split], evaluations[split], split)
+        notes = [f"The {task.generated_data} and their references are generated."] * config.is_generated
+        if copies := self.record.get("copies_left_training"):
+            notes.append(
+                f"{copies:,} training examples were copies of held-out ones, and were not trained on."
+            )
+        sizes = ", ".join(f"{size:,} {split}" for split, size in self.sizes.items())
+        count = sum(leaf.size for leaf in jax.tree.leaves(params))
+        about = {
+            "Data": f"{task.data_name(config)}: {sizes}",
+            "Model": f"{type(config.model).__name__}, with {count:,} parameters",
+            **summary,
+            "Hardware": f"{self.devices}, with {resolve_precision(config.precision)} matmuls",
+        }
+        if task.baseline_name:
+            about["Baseline"] = task.baseline_name.capitalize() + f": “{trivial_output}”" * bool(
+                trivial_output
+            )
+        return render_report(
+            title=f"{config.name} on {task.data_name(config)}",
+            notes=notes,
+            summary=about,
+            settings=saved_config.applied_settings(config),
+            results=results,
+            log=list(map(migration.upgrade_metrics, read_log(directory.path))),
+            **vars(content),
+        )

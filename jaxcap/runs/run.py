@@ -1,0 +1,278 @@
+"""A trained run of any task, and the ways to use it."""
+
+import dataclasses
+import functools
+import io
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxcap import settings
+from jaxcap.assets import Member, standardised
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, caption_metrics
+from jaxcap.data.splits import SPLITS, split_named
+from jaxcap.errors import JaxcapError
+from jaxcap.languages import language_code, parse_direction
+from jaxcap.metrics.spice import check_spice
+from jaxcap.metrics.translation import check_tokenizer
+from jaxcap.prediction import Prediction, Predictions
+from jaxcap.runs import held_out, saved_config
+from jaxcap.runs.export import export
+from jaxcap.runs.findings import findings
+from jaxcap.runs.hub import local_run
+from jaxcap.runs.output_files import ExampleFile
+from jaxcap.runs.reading import SavedRun, read_run
+from jaxcap.runs.streaming import batches_of
+from jaxcap.tasks.base import Evaluation
+from jaxcap.training import hosts
+from jaxcap.training.devices import Devices
+from jaxcap.training.runtime import side_by_side
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class PredictionStream:
+    """Iterating over this makes the predictions. `total` is None if some inputs have yet to arrive."""
+
+    predictions: Iterator[Prediction]
+    total: int | None
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return self.predictions
+
+
+class Run:
+    """This is a run's best parameters, ready to use. `jaxcap.train` and `jaxcap.load` make one."""
+
+    def __init__(self, saved: SavedRun) -> None:
+        self.saved, self.task, self.folder, self.config = saved, saved.task, saved.folder, saved.config
+        self.model, self.params, self.vocabulary = saved.assets.model, saved.params, saved.assets.vocabulary
+        self.results = saved.results
+        """This holds each split's scores, or nothing if training had not ended."""
+
+    def __repr__(self) -> str:
+        return f"<jaxcap.Run {self.config.name} in {self.folder}>"
+
+    def predict(self, inputs: Any, *, ensemble: "Ensemble" = (), **overrides: Any) -> Predictions:
+        """Returns a prediction for each input, in order. One that cannot be read has an `error`.
+
+        An image is a PIL image or a path, which may also name a folder, a .txt list or a COCO image_info
+        file. For a model of text a string is the text itself, and a `Path` is a file. The overrides are
+        named as flags, as in `decode={"beam_size": 5}`. `ensemble` holds further runs, or their folders,
+        whose probabilities are averaged with this one's.
+        """
+        return Predictions(self.stream(inputs, ensemble=ensemble, **overrides))
+
+    def stream(
+        self, inputs: Any, *, ensemble: "Ensemble" = (), attention: bool = True, **overrides: Any
+    ) -> PredictionStream:
+        """Does what `predict` does, lazily. An input may be a binary stream, which is read as it arrives."""
+        images = overrides.pop("images", None) if self.task.reads_images else None
+        config, members, options = self._for_prediction(ensemble, overrides)
+        is_several = isinstance(inputs, Iterable) and not isinstance(inputs, str | io.IOBase)
+        sources: list[Any] = [
+            found if isinstance(source, io.IOBase) else list(found)
+            for source in (inputs if is_several else [inputs])
+            for found in [self.task.inputs(source, config, images)]
+        ]
+        predictions = self.task.predict(config, members, batches_of(sources), attention, **options)
+        is_counted = all(isinstance(source, list) for source in sources)
+        return PredictionStream(map(_warned, predictions), sum(map(len, sources)) if is_counted else None)
+
+    def warm_up(self, *, ensemble: "Ensemble" = (), attention: bool = True, **overrides: Any) -> None:
+        """Compiles ahead, so that no `predict` or `stream` with these arguments waits for the compiler."""
+        config, members, options = self._for_prediction(ensemble, overrides)
+        side_by_side(self.task.warm_up(config, members, attention, **options))
+
+    def features(self, images: Any) -> Float[np.ndarray, "images regions channels"]:
+        """Returns the standardised features that `model` takes as its source. NaN marks padded regions."""
+        if not self.task.reads_images:
+            raise JaxcapError(f"{self.folder} is a {self.task.name} run, which reads no images.")
+        sources = images if isinstance(images, Iterable) and not isinstance(images, str) else [images]
+        inputs = [found.content for source in sources for found in self.task.inputs(source, self.config)]
+        extractor = self.saved.assets.extractor(self.config.precision, self.params)
+        results = list(extractor.extract(inputs))
+        if errors := [result for result in results if isinstance(result, JaxcapError)]:
+            raise errors[0]
+        return np.asarray(standardised(extractor.stacked(results), self.saved.assets.scaling))
+
+    def evaluate(
+        self, split: str | None = None, *, ensemble: "Ensemble" = (), **overrides: Any
+    ) -> dict[str, Any]:
+        """Returns the official scores of a split, by default test, with the counts `scored` and `left_out`.
+
+        Other `data` that has no splits is by default scored whole. What was trained on is always left out.
+        `output` names a .csv or .jsonl file for each example's input, output, references and scores.
+        """
+        file = ExampleFile(os.fspath(output)) if (output := overrides.pop("output", None)) else None
+        scores, _, examples = self.evaluation(split, ensemble=ensemble, **overrides)
+        if file and hosts.is_first():
+            file.write(examples)
+        return scores
+
+    def evaluation(
+        self, split: str | None = None, *, ensemble: "Ensemble" = (), **overrides: Any
+    ) -> Evaluation:
+        """Does what `evaluate` does, and keeps the scored examples, for `compare`."""
+        if split not in (None, held_out.ALL) and not split_named(str(split)):
+            raise JaxcapError(f"--split={split}: choose one of {', '.join(SPLITS)}, or all.")
+        runs, split = self._members(ensemble), split and (split_named(split) or split)
+        options = {name: overrides.pop(name) for name in self.task.evaluate_options if name in overrides}
+        if options.get("spice"):
+            check_spice()
+        base = dataclasses.replace(
+            self.config.for_other_data() if "data" in overrides else self.config, dictionary=None
+        )
+        config = self._configured(
+            base,
+            overrides,
+            (*DECODING_FLAGS, *DATA_FLAGS, "languages", "bleu_tokenizer", "metrics", "dictionary"),
+            runs,
+        )
+        config.check_data()
+        caption_metrics(config.metrics)
+        dataset, (rows, counts), trained = held_out.select_for_evaluation(
+            [run.saved for run in runs], config, split
+        )
+        if not rows.any():
+            if scores := self.task.scores_without_examples(config, self.saved.assets):
+                return Evaluation(scores)
+            data = config.data or "The generated data"
+            if counts["left_out"]:
+                raise JaxcapError(
+                    f"{data} has no examples to score that training has not seen. Give other --data."
+                )
+            other = "test" if split == "val" else "val"
+            raise JaxcapError(
+                f"{data} has no {split or 'test'} examples. Try --split={other}, or other --data."
+            )
+        devices = Devices()
+        log.info(f"Scoring {counts['scored']:,} examples on {devices}")
+        evaluate = self.task.evaluator(config, self.saved.assets, dataset.take(rows), devices, **options)
+        evaluation = evaluate([Member(run.saved.assets, devices.replicate(run.params)) for run in runs], None)
+        training = None if trained is None else dataset.take(trained)
+
+        def found() -> dict[str, Any]:
+            trivial = self.saved.record.get("trivial_output")
+            if trivial is None and training is not None:
+                trivial = self.task.trivial_output(config, training)
+            return findings(config, self.saved.assets, evaluation.examples, training, trivial)
+
+        evaluation.scores.update(counts | evaluation.scores | hosts.on_first_host(found))
+        return evaluation
+
+    def export(self, folder: str | os.PathLike[str], *, standalone: bool = False) -> Path:
+        """Writes the parameters as safetensors, with the vocabulary, the config and a model card.
+
+        `standalone` adds a `jax.export` artefact that decodes without jaxcap.
+        """
+        return export(self.saved, os.fspath(folder), standalone=standalone)
+
+    @functools.cached_property
+    def local_member(self) -> Member:
+        """Returns the assets, with the parameters on this host's devices."""
+        return Member(self.saved.assets, Devices.local().replicate(self.params))
+
+    def _for_prediction(
+        self, ensemble: "Ensemble", overrides: dict[str, Any]
+    ) -> tuple[Config, list[Member], dict[str, Any]]:
+        """Returns the settings, the models, and the task's own options among the overrides."""
+        runs = self._members(ensemble)
+        options = {name: overrides.pop(name) for name in self.task.predict_options if name in overrides}
+        of_inputs = () if self.task.reads_images else ("encoding", "columns.text", "table")
+        base = dataclasses.replace(self.config.for_other_data(), features=self.config.features)
+        config = self._configured(base, overrides, (*DECODING_FLAGS, "languages", *of_inputs), runs)
+        return config, [run.local_member for run in runs], options
+
+    def _members(self, ensemble: "Ensemble") -> "list[Run]":
+        """Returns this run and those that decode together with it."""
+        listed = [ensemble] if isinstance(ensemble, str | os.PathLike | Run) else list(ensemble)
+        if listed and not self.task.takes_ensembles:
+            raise JaxcapError(f"{self.folder} is a {self.task.name} run, which takes no --ensemble.")
+        runs = [other if isinstance(other, Run) else load(other) for other in listed]
+        for run in runs:
+            if run.task is not self.task:
+                raise JaxcapError(
+                    f"--ensemble={run.folder} is a {run.task.name} run, "
+                    f"and {self.folder} a {self.task.name} run."
+                )
+            if run.saved.assets.signature != self.saved.assets.signature:
+                raise JaxcapError(
+                    f"--ensemble={run.folder} has another vocabulary than {self.folder}. "
+                    "Train the members on the same text, with the same --vocabulary flags."
+                )
+            same_data = run.saved.record["digests"]["data"] == self.saved.record["digests"]["data"]
+            if (run.config.features or self.config.features) and not same_data:
+                raise JaxcapError(
+                    f"--ensemble={run.folder} was not trained on the same --features as {self.folder}. "
+                    "Every member reads the same files."
+                )
+            if run.config.split_seed != self.config.split_seed and not self.task.reads_images:
+                raise JaxcapError(f"--ensemble={run.folder} has another --split_seed than {self.folder}.")
+        return [self, *runs]
+
+    def _configured(
+        self, base: Config, overrides: Mapping[str, Any], allowed: Sequence[str], runs: "Sequence[Run]"
+    ) -> Config:
+        """Returns the config with the overrides, which may be only the `allowed` flags and groups."""
+        given = settings.dotted(overrides)
+        known = [
+            name for name in settings.list_settings(base) if {name, name.partition(".")[0]} & set(allowed)
+        ]
+        if unknown := [name for name in given if name not in known]:
+            if unknown[0] in ("images", "sentences", "by_sentence", "spice"):
+                raise JaxcapError(
+                    f"--{unknown[0]} does not apply to {self.folder}, a {self.task.name} run. Leave it out."
+                )
+            raise settings.unknown_flag(unknown[0], known)
+        config = dataclasses.replace(base, given=frozenset()).replace(given)
+        self.task.check_flags(config)
+        if hasattr(config.model, "step"):
+            config.decode.check([run.config.model for run in runs])
+        config.decode.check_given(given)
+        if config.bleu_tokenizer:
+            check_tokenizer(config.bleu_tokenizer)
+        if "languages" in given and (directions := self.task.directions(self.config)):
+            fitting = [name for name in directions if _codes(name) == _codes(str(config.languages))]
+            if not fitting:
+                raise JaxcapError(
+                    f"--languages={config.languages}: "
+                    f"{self.folder} translates only {' and '.join(directions)}."
+                )
+            config = dataclasses.replace(
+                config, languages=config.languages if config.languages in fitting else fitting[0]
+            )
+        return config
+
+
+Ensemble = Run | str | os.PathLike[str] | Iterable[Run | str | os.PathLike[str]]
+
+
+def load(folder: str | os.PathLike[str], *, trust_code: bool = False) -> Run:
+    """Opens a run folder or an export, which may be `OWNER/NAME` on the Hugging Face hub.
+
+    `trust_code` lets it execute the copy of a user's model file that the run keeps.
+    """
+    hosts.connect()
+    path = local_run(os.fspath(folder)).absolute()
+    return Run(read_run(path, saved_config.from_saved(path, trust_code=trust_code)))
+
+
+def _codes(direction: str) -> list[str]:
+    return [language_code(language) or language.lower() for language in parse_direction(direction)]
+
+
+def _warned(prediction: Prediction) -> Prediction:
+    if prediction.error:
+        log.warning(prediction.error)
+    elif prediction.is_cut:
+        log.warning(
+            f"{prediction.source.name}: the output is cut, since it did not end within the length limit."
+        )
+    return prediction

@@ -1,0 +1,99 @@
+"""What `--init_from` takes from the starting run, and what may not contradict it."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxcap import settings
+from jaxcap.config import Config, Critique, Rewarded
+from jaxcap.errors import JaxcapError
+from jaxcap.runs import saved_config
+from jaxcap.runs.hub import local_run
+from jaxcap.runs.reading import SavedRun, read_run
+from jaxcap.tasks.base import task_of
+
+_FIXED = ("model", "vocabulary", "language", "languages", "split_seed")
+"""The encoder is fixed too, but by its weights and not by its name."""
+_FREE = ("model.dropout",)
+
+
+def starting_config(config: Config) -> tuple[Path, Config]:
+    """Returns the local folder and the config of the run that `--init_from` names."""
+    with _explained():
+        folder = local_run(str(config.init_from))
+        start = saved_config.from_saved(folder, trust_code=config.trust_code, known_model=config.model)
+        task, theirs = task_of(config), task_of(start).name
+        if _takes_any_model(config) and isinstance(config.objective, task_of(start).objective_classes):
+            task = task_of(start)
+        if theirs not in (task.name, *task.starts_from):
+            raise JaxcapError(f"{folder} is a {theirs} run, and has no model for {task.name}.")
+        return folder, start
+
+
+def inherit(config: Config, start: Config) -> Config:
+    """Returns the config with the starting run's settings in place of the experiment's."""
+    names = ["vocabulary", "language", "languages", "bleu_tokenizer", "split_seed", "encoder"]
+    if _takes_any_model(config) or type(config.model) is type(start.model):
+        config = dataclasses.replace(config, model=start.model)
+    if task_of(config) is task_of(start) and (config.data is None or _same_place(config.data, start.data)):
+        places = [
+            flag
+            for flag in ("images", "features")
+            if config.data is None or "/" in (getattr(start, flag) or "")
+        ]
+        names += [
+            "splits",
+            "columns",
+            "table",
+            "encoding",
+            "aspects",
+            *places,
+            *["data"] * (config.data is None),
+        ]
+    return task_of(config).inherit(
+        dataclasses.replace(config, **{name: getattr(start, name) for name in names}), start
+    )
+
+
+def open_parent(config: Config) -> SavedRun:
+    """Reads the starting run, and refuses settings that contradict it."""
+    folder, start = starting_config(config)
+    ours, theirs = (settings.dotted(saved_config.to_saved(either)) for either in (config, start))
+    if any(ours.get(name) != theirs.get(name) for name in ("model.class", "model.code_digest")):
+        raise JaxcapError(
+            f"--init_from={config.init_from} holds a {theirs['model.class']} model, and "
+            f"--exp={config.name} has another ({ours['model.class']}). Use its experiment, scst or mixer."
+        )
+    for name, value in theirs.items():
+        if name.partition(".")[0] in _FIXED and name not in _FREE and ours[name] != value:
+            raise JaxcapError(
+                f"--{name}={ours[name]} contradicts --init_from={config.init_from}, which has {value}. "
+                "Leave the flag out: it is inherited."
+            )
+    with _explained():
+        parent = read_run(folder, start)
+    if conflict := task_of(config).conflict(config, theirs, parent.assets):
+        raise JaxcapError(
+            f"This contradicts --init_from={config.init_from}, which was trained on {conflict}."
+        )
+    return parent
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except JaxcapError as error:
+        raise JaxcapError(f"--init_from: {error}") from error
+
+
+def _takes_any_model(config: Config) -> bool:
+    """Tells whether the experiment is about its objective, so that its own model is only a default."""
+    return isinstance(config.objective, Rewarded | Critique) and not saved_config.model_source(config.model)
+
+
+def _same_place(ours: str | None, theirs: str | None) -> bool:
+    """Compares two paths, of which an export's has only its last part."""
+    place = Path(ours or "").expanduser().resolve()
+    return bool(ours) and theirs in (ours, str(place), place.name)

@@ -1,0 +1,70 @@
+"""Labelling texts, text files, folders of them, and tables."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jaxcap.assets import Member
+from jaxcap.config import Config
+from jaxcap.data.documents.layouts import read_text
+from jaxcap.data.documents.packing import by_sentence
+from jaxcap.data.documents.sentences import Sentences
+from jaxcap.data.documents.table import read_documents
+from jaxcap.data.formats import is_table
+from jaxcap.data.listing import list_files
+from jaxcap.errors import JaxcapError
+from jaxcap.prediction import Input, Prediction
+from jaxcap.remote import local_path
+from jaxcap.report.shading import Sentence
+from jaxcap.tasks.classification.assets import classify
+from jaxcap.training.devices import Devices
+
+
+def documents_at(place: str, config: Config) -> Iterator[Input]:
+    """Yields one document for each text file, and one for each row of a table."""
+    path = local_path(place, alone=True)
+    files = (
+        {f"{place.rstrip('/')}/{f.relative_to(path)}": f for f in list_files(path)}
+        if path.is_dir()
+        else {place: path}
+    )
+    if not files:
+        raise JaxcapError(f"{place} holds no files.")
+    for name, file in files.items():
+        if is_table(file, config.encoding):
+            yield from (Input(row.where, row.text) for row in read_documents(file, config, labelled=False))
+            continue
+        try:
+            yield Input(name, read_text(file, config.encoding), is_file=True)
+        except JaxcapError as error:
+            yield Input(name, is_file=True, error=str(error))
+
+
+def label(
+    config: Config, members: Sequence[Member], inputs: Sequence[Input], attention: bool
+) -> list[Prediction]:
+    assets, predictions = members[0].assets, {}
+    documents: dict[int, Sentences] = {}
+    for number, document in enumerate(inputs):
+        try:
+            if document.error or not (sentences := assets.split(document.content, document.name)):
+                raise JaxcapError(document.error or f"{document.name} is empty.")
+            documents[number] = sentences
+        except JaxcapError as error:
+            predictions[number] = Prediction.of(document, error=str(error))
+    numbers = list(documents)
+    for index, packed, output in classify(
+        members, assets.packed(documents.values()), config.precision, Devices.local()
+    ):
+        sentences = documents[numbers[index]] if attention else []
+        weights = output.sentence_attention[: len(sentences)]
+        words = by_sentence(output.word_attention, packed) if attention else []  # type: ignore[arg-type]
+        predictions[numbers[index]] = Prediction.of(
+            inputs[numbers[index]],
+            output=assets.classes[output.logits.argmax()],
+            score=float(output.logits.max()),
+            probabilities=dict(zip(assets.classes, np.exp(output.logits).tolist(), strict=True)),
+            sentences=tuple(map(Sentence, map(tuple, sentences), weights.tolist(), words)),
+            attention=weights if attention else None,
+        )
+    return [predictions[number] for number in range(len(inputs))]

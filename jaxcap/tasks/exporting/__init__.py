@@ -1,1 +1,0 @@
-"""Exports: a run without its training state, to share or to serve."""

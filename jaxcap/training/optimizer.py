@@ -1,0 +1,81 @@
+"""The Optax optimiser and learning-rate schedule that the `--train` settings describe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Array, Float
+
+from jaxcap.config import Training
+
+Tree = dict[str, Any]
+MODEL = "model"
+"""A stage's parameters have the model's under this key, beside any others, such as a learned baseline's."""
+
+
+def schedule(settings: Training, steps_per_epoch: int) -> optax.Schedule:
+    """Returns the factor on the learning rate at each step.
+
+    It does not depend on the run's length, so a run that is extended equals a longer one.
+    """
+    warmup = max(settings.warmup_steps, 1)
+    decay = {
+        "constant": optax.constant_schedule(1),
+        "exponential": optax.exponential_decay(1, steps_per_epoch, settings.decay),
+        "inverse_sqrt": lambda step: jnp.minimum(warmup / (step + 1), 1) ** 0.5,
+    }[settings.schedule]
+    return lambda step: optax.linear_schedule(0, 1, warmup)(step + 1) * decay(step)
+
+
+def optimizer(
+    settings: Training, factor: optax.Schedule, learning_rates: Mapping[str, Float[Array, ""]], count: Any = 1
+) -> optax.GradientTransformation:
+    """Returns AdamW or SGD, in which only the model's parameters are clipped, decayed and scheduled.
+
+    `learning_rates` has the model's, those of any of its layers that differ, and those of other parameters.
+    The gradients that it is given are sums of `count` terms.
+    """
+
+    def clipped(gradients: Any, _: Any) -> Any:
+        # As one factor this fuses into the update. `optax.clip_by_global_norm` takes a pass of its own.
+        limit = settings.clip_norm * count
+        return optax.tree.scale(limit / jnp.maximum(optax.tree.norm(gradients), limit), gradients)
+
+    def by_leaf(label: Any) -> Any:
+        return lambda params: jax.tree.map_with_path(
+            lambda path, leaf: label(path[0].key, path[1].key, leaf), params
+        )
+
+    in_model = by_leaf(lambda part, layer, leaf: part == MODEL)
+    is_matrix = by_leaf(lambda part, layer, leaf: part == MODEL and leaf.ndim > 1)
+    rate_name = by_leaf(
+        lambda part, layer, leaf: layer if part == MODEL and layer in learning_rates else part
+    )
+    return optax.chain(
+        optax.masked(optax.stateless(clipped), in_model) if settings.clip_norm else optax.identity(),
+        optax.scale(1 / count),
+        optax.scale_by_adam(settings.beta1, settings.beta2)
+        if settings.optimizer == "adamw"
+        else optax.identity(),
+        optax.add_decayed_weights(settings.weight_decay, is_matrix),
+        optax.masked(optax.scale_by_schedule(factor), in_model),
+        optax.partition({name: optax.scale(-rate) for name, rate in learning_rates.items()}, rate_name),
+    )
+
+
+def to_fields(state: optax.OptState) -> Tree:
+    """Returns an optimiser's state by its fields, such as `mu`, so that a checkpoint outlives its classes."""
+    return unflatten_dict({_field_path(path): leaf for path, leaf in jax.tree.leaves_with_path(state)})
+
+
+def from_fields(fields: Tree, template: optax.OptState) -> optax.OptState:
+    leaves = flatten_dict(fields)
+    return jax.tree.map_with_path(lambda path, _: leaves[_field_path(path)], template)
+
+
+def _field_path(path: tuple[Any, ...]) -> tuple[str, ...]:
+    field = max(index for index, key in enumerate(path) if hasattr(key, "name"))
+    return path[field].name, *(key.key for key in path[field + 1 :])

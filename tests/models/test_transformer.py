@@ -1,0 +1,69 @@
+"""The Transformer's cache, padding and refusals. tests/bench compares it with PyTorch."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxcap as api
+from jaxcap import functional, models
+from jaxcap.tokens import END, PAD, START
+from tests.support import jaxcap, random_model, refusal
+
+SIZES = {"width": 8, "feedforward_width": 12, "heads": 2, "layers": 2, "encoder_layers": 1}
+SOURCE = jnp.array([[4, 5, 6, END], [7, END, PAD, PAD]])
+TOKENS = jnp.array(np.random.default_rng(0).integers(4, 9, (2, 3, 6)))
+
+
+@pytest.fixture(scope="module")
+def translator():
+    bound = random_model(models.TransformerTranslator(**SIZES), 9, (1,))
+    return bound.model, bound.params
+
+
+def test_cached_decoding_equals_the_full_pass_and_padding_changes_nothing(translator):
+    model, params = translator
+    apply = jax.jit(lambda source, tokens: model.apply({"params": params}, source, tokens))
+    whole = apply(SOURCE, TOKENS)
+    np.testing.assert_allclose(apply(SOURCE[1:, :2], TOKENS[1:]), whole[1:], atol=1e-5)
+    step_fn, memory, state = functional.prepare_decoding(model, params, SOURCE, max_length=6)
+    state, previous = jax.tree.map(lambda leaf: leaf[:, None].repeat(3, 1), state), jnp.full((2, 3), START)
+    step_fn = jax.jit(step_fn)
+    for time in range(6):
+        state, logits = step_fn(memory, state, previous, time)
+        np.testing.assert_allclose(logits, whole[:, :, time], atol=1e-5)
+        previous = TOKENS[..., time]
+    assert np.isnan(step_fn(memory, state, previous, 6)[1]).all()
+
+
+def test_a_length_past_the_positions_and_heads_that_do_not_divide_are_refused(translator):
+    prepared = functional.prepare_decoding(*translator, SOURCE, max_length=6)
+    with pytest.raises(api.JaxcapError, match="max_length=7 is past the model's 6 positions"):
+        functional.greedy_decode(*prepared, functional.JAXCAP_IDS, max_length=7)
+    assert "--decode.max_length" in refusal("train", "--exp=transformer", "--decode.max_length=257")
+    assert "--train.max_length" in refusal("train", "--exp=transformer_translation", "--train.max_length=257")
+    assert "--model.heads=3 does not divide" in refusal("train", "--exp=transformer", "--model.heads=3")
+    assert api.experiment("transformer", model={"heads": 3, "width": 9}).model.heads == 3
+
+
+def test_check_decoder_finds_a_full_pass_that_sees_the_future():
+    class Peeks(models.Transformer):
+        def all_steps(self, memory, state, xs):
+            return super().all_steps(memory, state, xs + jnp.roll(xs, -1, 0))
+
+    with pytest.raises(api.JaxcapError, match="all_steps must give what step gives"):
+        api.check_decoder(Peeks(**SIZES | {"layers": 1, "encoder_layers": 0}))
+
+
+@pytest.mark.slow
+def test_a_translator_takes_scst_an_ensemble_pictures_and_a_standalone_export(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    sizes = [f"--model.{name}={value}" for name, value in (SIZES | {"layers": 1}).items()]
+    jaxcap("train", "--exp=transformer_translation", *sizes, "--train.steps=30", f"--workdir={first}")
+    jaxcap("train", "--exp=scst", f"--init_from={first}", "--train.steps=2", f"--workdir={second}")
+    run = api.load(second)
+    (found,) = run.predict("Ein Hund rennt.", ensemble=[first], decode={"max_length": 5})
+    np.testing.assert_allclose(found.attention.sum(-1), 1, atol=1e-5)
+    assert found.picture().width > 0
+    export = run.export(tmp_path / "export", standalone=True)
+    assert api.load(export).predict("Ein Hund.")[0].output == run.predict("Ein Hund.")[0].output
