@@ -11,7 +11,7 @@ from jaxcap.models import Transformer
 
 def experiment() -> Config:
     model = Transformer(width=256, feedforward_width=512, heads=4, layers=3, encoder_layers=0, dropout=0.25)
-    training = {"epochs": 10, "learning_rate": 2e-3, "decay": 0.8, "beta2": 0.98, "weight_decay": 0.1}
+    training = {"epochs": 7, "learning_rate": 2e-3, "decay": 0.8, "beta2": 0.98, "weight_decay": 0.1}
     return Config(model=model, objective=CrossEntropy(label_smoothing=0.1)).replace({"train": training})
 
 

@@ -130,7 +130,7 @@ class Transformer(Decoder):
             return context
 
         # A token that the cache has no room for must not pass for a sound one.
-        has_room = state.time[..., None] < state.by_layer[0].keys.shape[-2]
+        has_room = state.time[..., None] < state.by_layer[0].values.shape[-2]
         output = self.decode(
             memory, jnp.where(has_room, x + sinusoids(state.time, self.width), jnp.nan), look
         )

@@ -1,6 +1,5 @@
 """Multi-head attention (Vaswani et al. 2017): over a source, over a whole sentence, and over a cache."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -11,12 +10,14 @@ from jaxcap.tokens import IMPOSSIBLE
 
 
 class KeysAndValues(NamedTuple):
-    keys: Float[Array, "*rows heads positions head_width"]
+    keys: Float[Array, "*rows heads head_width positions"]
+    """These are kept transposed, or each step of decoding would transpose them all again."""
     values: Float[Array, "*rows heads positions head_width"]
 
     @classmethod
     def split(cls, both: Float[Array, "*rows positions 2*width"], heads: int) -> "KeysAndValues":
-        return cls(*(_by_head(half, heads) for half in jnp.split(both, 2, -1)))
+        keys, values = (_by_head(half, heads) for half in jnp.split(both, 2, -1))
+        return cls(keys.mT, values)
 
 
 def attend(
@@ -25,8 +26,8 @@ def attend(
     mask: Bool[Array, "*#rows #queries positions"],
 ) -> tuple[Float[Array, "*rows queries width"], Float[Array, "*rows queries positions"]]:
     """Returns softmax(Q Kᵀ / √d) V with the heads side by side, and the mean of their weights."""
-    *_, heads, _, head_width = seen.keys.shape
-    scores = _by_head(queries, heads) @ seen.keys.mT * head_width**-0.5
+    *_, heads, _, head_width = seen.values.shape
+    scores = _by_head(queries, heads) @ seen.keys * head_width**-0.5
     weights = jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, IMPOSSIBLE))
     return (weights @ seen.values).swapaxes(-2, -3).reshape(queries.shape), weights.mean(-3)
 
@@ -38,10 +39,13 @@ def attend_to_cache(
     time: Int[Array, "*rows"],
 ) -> tuple[Float[Array, "*rows width"], KeysAndValues]:
     """Writes one token's key and value into the cache, and attends over it up to that token."""
-    *_, heads, positions, _ = cache.keys.shape
+    *_, heads, positions, _ = cache.values.shape
     ahead = jnp.arange(positions) - time[..., None, None]
     now = KeysAndValues.split(new[..., None, :], heads)
-    cache = jax.tree.map(functools.partial(jnp.where, ahead[..., None] == 0), now, cache)
+    is_now = ahead[..., None] == 0
+    cache = KeysAndValues(
+        jnp.where(is_now.mT, now.keys, cache.keys), jnp.where(is_now, now.values, cache.values)
+    )
     return attend(query[..., None, :], cache, ahead <= 0)[0][..., 0, :], cache
 
 
