@@ -16,7 +16,7 @@ def experiment() -> Config:
         {
             "vocabulary.kind": "subword",
             "train": {
-                "epochs": 40,
+                "epochs": 28,
                 "batch_size": 64,
                 "learning_rate": 3e-3,
                 "warmup_steps": 800,
