@@ -84,6 +84,9 @@ class Transformer(Decoder):
     heads: int = setting(8, "attention heads, which must divide the width", least=1)
     layers: int = setting(6, "the decoder's layers", least=1)
     encoder_layers: int = setting(6, "the encoder's layers", least=0)
+    channel_dropout: float = setting(
+        0.0, "share of an image's channels dropped in training", least=0, below=1
+    )
     cache_length: int = setting(LONGEST_SENTENCE, hidden=True)
 
     def check_settings(self) -> None:
@@ -103,7 +106,9 @@ class Transformer(Decoder):
         self.word_bias = self.param("word_bias", nn.initializers.zeros, (self.vocabulary_size,))
 
     def embed_source(self, source: Any) -> Float[Array, "sources positions width"]:
-        return nn.relu(self.to_regions(source))
+        # A channel is dropped in all regions at once, since attention would average separate draws away.
+        kept = self.drop(jnp.ones_like(source[:, :1]), "channels", self.channel_dropout)
+        return nn.relu(self.to_regions(source * kept if self.channel_dropout else source))
 
     def encode(self, source: Any, mask: Bool[Array, "sources positions"]) -> tuple[Memory, Cache]:
         def look(queries: Rows, both: Array) -> Rows:
@@ -169,6 +174,7 @@ class TransformerTranslator(Transformer, EncoderDecoder):
     """One table embeds both languages, and is the vocabulary layer too."""
 
     shares_vocabulary: ClassVar[bool] = True
+    channel_dropout: float = setting(0.0, hidden=True)
 
     def embed_source(
         self, source: Int[Array, "sources positions"]

@@ -91,9 +91,11 @@ class Decoder(nn.Module, kw_only=True):
         seeds: Array = self.get_variable(NOISE, "seeds")
         return jnp.where(seeds == noise.QUIET, 1, noise.uniform(seeds, site))
 
-    def drop(self, x: Float[Array, "*shape"], site: str) -> Float[Array, "*shape"]:
+    def drop(self, x: Float[Array, "*shape"], site: str, rate: float | None = None) -> Float[Array, "*shape"]:
         """Applies dropout, in any method but `logits`. Give each place its own `site`."""
-        return noise.dropout(x, self.dropout, self.get_variable(NOISE, "seeds"), site)
+        return noise.dropout(
+            x, self.dropout if rate is None else rate, self.get_variable(NOISE, "seeds"), site
+        )
 
 
 class EncoderDecoder(Decoder, kw_only=True):

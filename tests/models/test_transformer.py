@@ -36,6 +36,19 @@ def test_cached_decoding_equals_the_full_pass_and_padding_changes_nothing(transl
     assert np.isnan(step_fn(memory, state, previous, 6)[1]).all()
 
 
+def test_channel_dropout_drops_a_channel_in_all_regions_and_only_in_training():
+    bound = random_model(models.Transformer(**SIZES, channel_dropout=0.5), 9, (3, 40))
+    source, seeds = jnp.ones((2, 3, 40)), jnp.array([5, 9], jnp.uint32)
+
+    def used(seeds):
+        return jax.grad(lambda source: bound.call("embed_source", seeds, source)[0].sum())(source) != 0
+
+    kept = used(seeds)
+    assert (kept == kept[:, :1]).all() and (kept[0] != kept[1]).any()
+    assert 0.3 < kept.mean() < 0.7
+    assert used(None).all()
+
+
 def test_a_length_past_the_positions_and_heads_that_do_not_divide_are_refused(translator):
     prepared = functional.prepare_decoding(*translator, SOURCE, max_length=6)
     with pytest.raises(api.JaxcapError, match="max_length=7 is past the model's 6 positions"):
