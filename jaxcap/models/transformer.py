@@ -108,7 +108,7 @@ class Transformer(Decoder):
     def embed_source(self, source: Any) -> Float[Array, "sources positions width"]:
         # A channel is dropped in all regions at once, since attention would average separate draws away.
         kept = self.drop(jnp.ones_like(source[:, :1]), "channels", self.channel_dropout)
-        return nn.relu(self.to_regions(source * kept if self.channel_dropout else source))
+        return nn.relu(self.to_regions(source * kept))
 
     def encode(self, source: Any, mask: Bool[Array, "sources positions"]) -> tuple[Memory, Cache]:
         def look(queries: Rows, both: Array) -> Rows:
