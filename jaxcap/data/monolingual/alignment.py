@@ -1,4 +1,4 @@
-"""Word vectors that two languages share, and a dictionary, found without any known translation.
+"""An alignment of two languages' common words, found without any known translation.
 
 Words that mean the same have the same neighbours. So a few pairs, taken as columns, make the two languages'
 co-occurrence counts comparable; the comparison gives more pairs; and so on. On a small corpus this succeeds
@@ -14,22 +14,18 @@ from jaxtyping import Float, Int
 
 from jaxcap.data.batching import Ragged
 from jaxcap.data.cooccurrence import count_following
+from jaxcap.errors import JaxcapError
+from jaxcap.tokens import RESERVED
 
 Vectors = Float[np.ndarray, "words width"]
 Pairs = Int[np.ndarray, "pairs 2"]
 Rows = Int[np.ndarray, " words"]
-Columns = Int[np.ndarray, " words"]
-"""This is the pair that each word is counted under, or -1."""
 
 COMMON = 2000
 """These are the words of each language that are paired. Rarer ones have too few neighbours to tell."""
 _TOPIC_REACH, _GRAMMAR_REACH = 10, 2
 _GRAMMAR_WEIGHT = 0.5
 _TOPIC_ROUNDS, _GRAMMAR_ROUNDS, _ROTATIONS = 20, 5, 10
-_WHITENING = 0.25
-"""Each direction is divided by its variance to this power, or a few would outweigh all the others."""
-_FALSE_FRIENDS = 300
-"""Words this common in either language, such as "die" and "hat", may look alike by chance."""
 _JUDGED = 300
 _RIVALS = 10
 _BLOCK = 1024
@@ -43,20 +39,22 @@ class Language(NamedTuple):
     after: Any
     """These count the words just after. They and their transpose show a word's part of speech."""
 
+    counts: Float[np.ndarray, " words"]
+
     @classmethod
     def counted(cls, words: Sequence[str], sentences: Ragged) -> "Language":
         wide, near = (count_following(sentences, len(words), n) for n in (_TOPIC_REACH, _GRAMMAR_REACH))
-        return cls(words, wide + wide.T, near)
+        counts = np.bincount(sentences.joined()[0], minlength=RESERVED + len(words))[RESERVED:]
+        return cls(words, wide + wide.T, near, np.maximum(counts, 1).astype(np.float32))
 
-    def profiles(self, columns: Columns, rows: int, *, grammar: bool) -> Vectors:
-        counted = np.flatnonzero(columns >= 0)
-        shape = len(self.words), columns.max() + 1
-        summing = scipy.sparse.csr_array(
-            (np.ones(len(counted), np.float32), (counted, columns[counted])), shape
-        )
+    def profiles(self, contexts: Any, rows: int, grammar: float) -> Vectors:
+        """Returns the first `rows` words' counts of each context, and with weight `grammar` of its order.
+
+        `contexts` is a sparse matrix, with the share of each word that counts under each context.
+        """
         parts = [(1.0, self.around)]
-        parts += [(_GRAMMAR_WEIGHT, self.after), (_GRAMMAR_WEIGHT, self.after.T.tocsr())] * grammar
-        blocks = [weight * centred(np.sqrt((table[:rows] @ summing).toarray())) for weight, table in parts]
+        parts += [(grammar, self.after), (grammar, self.after.T.tocsr())] if grammar else []
+        blocks = [weight * centred(np.sqrt((table[:rows] @ contexts).toarray())) for weight, table in parts]
         return unit(np.concatenate(blocks, 1))
 
 
@@ -95,36 +93,14 @@ def mutual(forth: Rows, back: Rows) -> Pairs:
 
 def match_common_words(languages: Sequence[Language]) -> list[Rows]:
     """Returns the `translations` of the common words, from counts alone."""
-    columns = _columns(_first_pairs(languages))
+    contexts = pair_contexts(languages, _first_pairs(languages))
     # Word order differs between languages, so it only refines what the topics have found.
-    for grammar in [False] * _TOPIC_ROUNDS + [True] * _GRAMMAR_ROUNDS:
-        matches = translations(*_profiles(languages, columns, COMMON, grammar=grammar))
-        columns = _columns(mutual(*matches), matches if grammar else None)
+    for grammar in [0.0] * _TOPIC_ROUNDS + [_GRAMMAR_WEIGHT] * _GRAMMAR_ROUNDS:
+        matches = translations(
+            *(languages[side].profiles(contexts[side], COMMON, grammar) for side in (0, 1))
+        )
+        contexts = pair_contexts(languages, mutual(*matches), matches if grammar else None)
     return matches
-
-
-def shared_vectors(languages: Sequence[Language], matches: Sequence[Rows], width: int) -> list[Vectors]:
-    """Returns the words' profiles in principal components, each moved halfway to its translation's."""
-    words = max(len(language.words) for language in languages)
-    profiles = _profiles(languages, _columns(mutual(*matches), matches), words, grammar=True)
-    variances, axes = np.linalg.eigh(sum(profile[:COMMON].T @ profile[:COMMON] for profile in profiles))
-    basis = (axes / np.maximum(variances, 1e-4 * variances[-1]) ** _WHITENING)[:, ::-1][:, :width]
-    vectors = [
-        np.pad(centred(profile @ basis), ((0, 0), (0, width - basis.shape[1]))) for profile in profiles
-    ]
-    partners = translations(*vectors)
-    for partner, common in zip(partners, matches, strict=True):
-        partner[: len(common)] = common
-    # A name or a loan word is too rare to match by counts, but its spelling gives it away.
-    same = _identical_words(languages)
-    same = same[same.min(1) >= _FALSE_FRIENDS]
-    for side, partner in enumerate(partners):
-        ours, theirs = same[:, side], same[:, 1 - side]
-        is_open = ~np.isin(ours, mutual(*matches)[:, side])
-        partner[ours[is_open]] = theirs[is_open]
-    for _ in range(2):  # the second time, a word follows a translation that has itself moved
-        vectors = [unit(vectors[side] + vectors[1 - side][partners[side]]) for side in (0, 1)]
-    return vectors
 
 
 def agreement(languages: Sequence[Language], pairs: Pairs) -> float:
@@ -156,34 +132,34 @@ def common_pairs(vectors: Sequence[Vectors]) -> Pairs:
     return mutual(*translations(*(table[:COMMON] for table in vectors)))
 
 
-def _columns(pairs: Pairs, matches: Sequence[Rows] | None = None) -> list[Columns]:
-    """Gives each pair a column. With `matches`, a word in no pair counts with its translation's."""
-    columns = [np.full(COMMON, -1), np.full(COMMON, -1)]
-    columns[0][pairs[:, 0]] = columns[1][pairs[:, 1]] = np.arange(len(pairs))
-    return [columns[1 - side][matches[side]] for side in (0, 1)] if matches else columns
-
-
-def _profiles(
-    languages: Sequence[Language], columns: list[Columns], rows: int, *, grammar: bool
-) -> list[Vectors]:
-    return [
-        language.profiles(counted, rows, grammar=grammar)
-        for language, counted in zip(languages, columns, strict=True)
-    ]
+def pair_contexts(
+    languages: Sequence[Language], pairs: Pairs, matches: Sequence[Rows] | None = None
+) -> list[Any]:
+    """Makes each pair a context. With `matches`, a word in no pair counts under its translation's."""
+    if not len(pairs):
+        raise JaxcapError("No words of the two languages could be paired. Give whole sentences, one a line.")
+    columns = np.full((2, COMMON), -1)
+    columns[0, pairs[:, 0]] = columns[1, pairs[:, 1]] = np.arange(len(pairs))
+    contexts = []
+    for side, language in enumerate(languages):
+        own = columns[1 - side][matches[side]] if matches else columns[side]
+        rows, shape = np.flatnonzero(own >= 0), (len(language.words), len(pairs))
+        contexts.append(scipy.sparse.csr_array((np.ones(len(rows), np.float32), (rows, own[rows])), shape))
+    return contexts
 
 
 def _first_pairs(languages: Sequence[Language]) -> Pairs:
     """Pairs identical words. Two scripts share few, and there a word's sorted counts stand for it."""
-    same = _identical_words(languages)
+    same = identical_words(languages)
     same = same[same.max(1) < COMMON]
     rows = min(COMMON, *(len(language.words) for language in languages))
-    if len(same) >= 0.025 * rows:
+    if len(same) >= max(0.025 * rows, 2):
         return same
     counts = (centred(np.sqrt(language.around[:rows, :rows].toarray())) for language in languages)
     return common_pairs([centred(np.sort(table, 1)) for table in counts])
 
 
-def _identical_words(languages: Sequence[Language]) -> Pairs:
+def identical_words(languages: Sequence[Language]) -> Pairs:
     theirs = {word: row for row, word in enumerate(languages[1].words)}
     pairs = [(row, theirs[word]) for row, word in enumerate(languages[0].words) if word in theirs]
     return np.array(pairs, int).reshape(-1, 2)

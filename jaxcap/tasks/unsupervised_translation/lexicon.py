@@ -12,6 +12,7 @@ from jaxcap.data.batching import Ragged
 from jaxcap.data.monolingual import alignment
 from jaxcap.data.monolingual.corpus import Text
 from jaxcap.data.monolingual.dictionary import precision_at_1, read_dictionary
+from jaxcap.data.monolingual.shared_vectors import shared_vectors
 from jaxcap.data.monolingual.word_forms import JOINER, WordForms
 from jaxcap.data.word_vectors import read_word_vectors
 from jaxcap.errors import JaxcapError
@@ -102,10 +103,11 @@ def build_lexicon(texts: Sequence[Text], config: Config) -> dict[str, bytes]:
     matches = alignment.match_common_words(languages)
     if given:
         vectors = alignment.rotated_together(given, alignment.mutual(*matches))
+        dictionary = alignment.translations(*vectors)
     else:
-        vectors = alignment.shared_vectors(languages, matches, config.model.embedding_width)
+        vectors, dictionary = shared_vectors(languages, matches, config.model.embedding_width)
     arrays = {"agreement": np.array(alignment.agreement(languages, alignment.common_pairs(vectors)))}
-    for side, rows in enumerate(alignment.translations(*vectors)):
+    for side, rows in enumerate(dictionary):
         arrays[f"vectors_{side}"] = vectors[side].astype(np.float16)
         arrays[f"translations_{side}"] = rows.astype(np.int32)
     contents = [*(vocabulary.to_bytes() for vocabulary in vocabularies), safetensors.numpy.save(arrays)]
