@@ -1,6 +1,6 @@
-"""The best recurrent recipe here: Show, Attend and Tell over SigLIP, by cross-entropy and then SCST.
+"""The best recurrent recipe here: Show, Attend and Tell over SigLIP 2, by cross-entropy and then SCST.
 
-It follows no one paper. SigLIP's image tower was trained against text, and gives most of the gain.
+It follows no one paper. SigLIP 2's image tower was trained against text, and gives most of the gain.
 """
 
 from jaxcap import Config, SelfCritical
@@ -8,13 +8,12 @@ from jaxcap.models import ShowAttendTell
 
 
 def experiment() -> Config:
+    model = ShowAttendTell(dropout=0.3, channel_dropout=0.4)
     objective = SelfCritical(baseline="others", temperature=0.3)
-    return Config(
-        model=ShowAttendTell(), objective=objective, encoder="google/siglip-base-patch16-224"
-    ).replace(
+    return Config(model=model, objective=objective, encoder="google/siglip2-base-patch16-224").replace(
         {
-            "pretrain.epochs": 10,
-            "train": {"epochs": 2, "learning_rate": 1e-4},
+            "pretrain": {"epochs": 7, "learning_rate": 2e-3, "decay": 0.8},
+            "train": {"epochs": 3, "learning_rate": 1e-4, "weight_decay": 0.1},
         }
     )
 
@@ -27,8 +26,9 @@ GENERATED = {
         "annotation_width": 128,
         "attention_width": 64,
         "dropout": 0.1,
+        "channel_dropout": 0.0,
         "coverage": 0.001,
     },
-    "pretrain": {"epochs": 5, "learning_rate": 4e-3},
-    "train": {"epochs": 2, "learning_rate": 5e-4, "warmup_steps": 20},
+    "pretrain": {"epochs": 5, "learning_rate": 4e-3, "decay": 0.9},
+    "train": {"epochs": 2, "learning_rate": 5e-4, "warmup_steps": 20, "weight_decay": 0.0},
 }

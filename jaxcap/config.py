@@ -285,6 +285,9 @@ class Critique:
     highest_score: float = setting(10.0, "and the most")
     scorer_epochs: int = setting(15, "for the scores' predictor, in place of --train.epochs", least=1)
     scorer_width: int = setting(256, "hidden units of the scores' predictor", least=1)
+    choose_by_truth: bool = setting(
+        False, "on generated faults, `true` picks the aspect captioners' best weights, not --train.metric"
+    )
     fusion_width: int = setting(768, "recurrent units of the decoder that fuses", least=1)
     label_smoothing: float = setting(0.0, "share of each target spread over all words", least=0, below=1)
 

@@ -11,7 +11,7 @@ from jaxcap.config import LENGTH_FLAGS, Config
 _EXPONENT = 0.7
 """A set with a tenth of the examples gets 10 ** 0.7, or five, times the epochs: half as many steps."""
 _LONGEST_EMA = 10
-_FOLLOW_PARENT = ("model.", "vocabulary.")
+_FOLLOW_PARENT = ("model.", "vocabulary.", "encoder")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,15 +44,15 @@ class DataDefaults:
         elif ratio < 1 / 4 and base["train.average"]:
             horizon = min(round(ratio**-0.5), _LONGEST_EMA) / (1 - base["train.average"])
             chosen["train.average"] = round(1 - 1 / horizon, 5)
-        chosen["train.extend"] = True
-        return {f: v for f, v in chosen.items() if not (config.init_from and f.startswith(_FOLLOW_PARENT))}
+        return chosen | {"train.extend": True}
 
     def apply(self, config: Config, defaults: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
         """Returns the config with those of the defaults that the user left alone, and which those are."""
         now = settings.values(config)
 
         def is_free(flag: str) -> bool:
-            return flag not in config.given and now.get(flag) == self.original.get(flag)
+            is_inherited = config.init_from and flag.startswith(_FOLLOW_PARENT)
+            return not is_inherited and flag not in config.given and now.get(flag) == self.original.get(flag)
 
         taken = {flag: value for flag, value in defaults.items() if flag in now and is_free(flag)}
         if not all(map(is_free, (*LENGTH_FLAGS, "finetune.from_epoch"))):

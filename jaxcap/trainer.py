@@ -24,7 +24,7 @@ from jaxcap.nn.precision import resolve_precision
 from jaxcap.objectives.rewards import parse_reward
 from jaxcap.remote import local_file
 from jaxcap.run_files import MODEL_CODE, REPORT, TRAINED_ON
-from jaxcap.runs import held_out, migration, saved_config
+from jaxcap.runs import earlier_defaults, held_out, migration, saved_config
 from jaxcap.runs.directory import RunDirectory
 from jaxcap.runs.hub import local_run
 from jaxcap.runs.reading import SavedRun, read_fixed_files, read_record, without_encoder
@@ -181,7 +181,7 @@ def _begin(task: Task, config: Config, parent: SavedRun | None) -> _Setup:
         record["defaults"] = config.data_defaults.choose(
             config, division.sizes["train"], task.count_words(examples)
         )
-        config = _with_defaults(config, record["defaults"])
+        record["revision"], config = earlier_defaults.REVISION, _with_defaults(config, record["defaults"])
     files = task.build_assets(config, examples, parent.member if parent else None)
     record["trivial_output"] = task.trivial_output(config, examples)
     digests["data"] = division.dataset.digest(division.codes)
@@ -195,8 +195,10 @@ def _resume(task: Task, directory: RunDirectory, parent: SavedRun | None) -> _Se
     """Opens a run's assets, and refuses settings or contents that it did not begin with."""
     config, saved = directory.config, hosts.on_first_host(lambda: saved_config.read_saved(directory.path))
     if config.data_defaults:
-        defaults = hosts.on_first_host(lambda: migration.defaults(read_record(directory.path), saved["name"]))
-        directory.config = config = _with_defaults(config, defaults)
+        record = hosts.on_first_host(lambda: read_record(directory.path))
+        directory.config = config = _with_defaults(
+            config, earlier_defaults.defaults_of(record, saved["name"])
+        )
     directory.check_resumable(saved)
     record, files = hosts.on_first_host(lambda: list(read_fixed_files(directory.path, task)))
     for flag, digest in _input_digests(config, parent).items():

@@ -9,12 +9,15 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.nn.attention import masked_mean
 from jaxcap.nn.cells import CELL_HELP, Cell, CellKind, LSTMState
-from jaxcap.nn.decoder import Decoder, Readout
+from jaxcap.nn.decoder import CHANNEL_DROPOUT_HELP, Decoder, Readout
+from jaxcap.nn.grid import GridConvolution
 from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
 Reminder = Float[Array, "sources gates"] | None
 """This holds what the image adds to the gates at every step."""
+_CONVOLUTION_GAIN = 4
+"""Without this, the convolution's few channels would be drowned by the encoder's many, and learn slowly."""
 
 
 class ShowAndTell(Decoder):
@@ -23,10 +26,15 @@ class ShowAndTell(Decoder):
     width: int = setting(512, "recurrent units", least=1)
     embedding_width: int = setting(512, "width of the embeddings of words and of the image", least=1)
     region_width: int = setting(0, "units of a layer on each region, before the pooling; 0 for none", least=0)
+    convolution_width: int = setting(
+        0, "channels of a 3 x 3 convolution over the grid, pooled beside it; 0 for none", least=0
+    )
+    channel_dropout: float = setting(0.0, CHANNEL_DROPOUT_HELP, least=0, below=1)
 
     def setup(self) -> None:
         self.advance = Cell(self.cell, self.width)
         self.to_regions = Linear(self.region_width)
+        self.convolution = GridConvolution(self.convolution_width)
         self.to_embedding = Linear(self.embedding_width)
         self.embedding = nn.Embed(self.vocabulary_size, self.embedding_width)
         self.from_input = Linear(self.advance.gates, replay=True)
@@ -37,9 +45,12 @@ class ShowAndTell(Decoder):
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[Reminder, LSTMState]:
-        if self.region_width:
-            source = nn.relu(self.to_regions(source))
-        image = self.drop(self.to_embedding(masked_mean(source, mask)), "image")  # x_{-1} = CNN(I)
+        source = self.drop_channels(source, self.channel_dropout)
+        pooled = masked_mean(nn.relu(self.to_regions(source)) if self.region_width else source, mask)
+        if self.convolution_width:
+            layout = _CONVOLUTION_GAIN * masked_mean(self.convolution(source, mask), mask)
+            pooled = jnp.concatenate([pooled, layout], -1)
+        image = self.drop(self.to_embedding(pooled), "image")  # x_{-1} = CNN(I)
         gates = self.from_input(image)
         state = self.advance(self.advance.blank(len(source)), gates, jnp.zeros_like(gates))
         return self.from_image(image) if self.image_every_step else None, state

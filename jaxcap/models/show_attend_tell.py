@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.nn.attention import Attention, Memory, masked_mean
 from jaxcap.nn.cells import CELL_HELP, Cell, CellKind, LSTMState
-from jaxcap.nn.decoder import Decoder, Readout
+from jaxcap.nn.decoder import CHANNEL_DROPOUT_HELP, Decoder, Readout
 from jaxcap.nn.linear import Linear
 from jaxcap.settings import setting
 
@@ -29,6 +29,7 @@ class ShowAttendTell(Decoder):
     annotation_width: int = setting(512, "width to which the encoder's features are projected", least=1)
     attention_width: int = setting(256, "hidden units of the attention", least=1)
     coverage: float = setting(0.05, "weight of the doubly stochastic penalty", least=0)
+    channel_dropout: float = setting(0.0, CHANNEL_DROPOUT_HELP, least=0, below=1)
 
     def setup(self) -> None:
         self.advance = Cell(self.cell, self.width)
@@ -46,6 +47,7 @@ class ShowAttendTell(Decoder):
     def encode(
         self, source: Float[Array, "sources positions channels"], mask: Bool[Array, "sources positions"]
     ) -> tuple[Memory, LSTMState]:
+        source = self.drop_channels(source, self.channel_dropout)
         annotations = self.drop(nn.relu(self.to_annotations(source)), "annotations")
         first = jnp.tanh(self.to_first_state(masked_mean(annotations, mask)))  # h_0, c_0 = f_init(ā)
         return self.attention.remember(annotations, mask), self.advance.state(first)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.config import LONGEST_SENTENCE
 from jaxcap.errors import JaxcapError
-from jaxcap.nn.decoder import Decoder, EncoderDecoder, Readout
+from jaxcap.nn.decoder import CHANNEL_DROPOUT_HELP, Decoder, EncoderDecoder, Readout
 from jaxcap.nn.linear import Linear
 from jaxcap.nn.multi_head import KeysAndValues, attend, attend_to_cache, sinusoids
 from jaxcap.nn.precision import matmul
@@ -84,9 +84,7 @@ class Transformer(Decoder):
     heads: int = setting(8, "attention heads, which must divide the width", least=1)
     layers: int = setting(6, "the decoder's layers", least=1)
     encoder_layers: int = setting(6, "the encoder's layers", least=0)
-    channel_dropout: float = setting(
-        0.0, "share of an image's channels dropped in training", least=0, below=1
-    )
+    channel_dropout: float = setting(0.0, CHANNEL_DROPOUT_HELP, least=0, below=1)
     cache_length: int = setting(LONGEST_SENTENCE, hidden=True)
 
     def check_settings(self) -> None:
@@ -106,9 +104,7 @@ class Transformer(Decoder):
         self.word_bias = self.param("word_bias", nn.initializers.zeros, (self.vocabulary_size,))
 
     def embed_source(self, source: Any) -> Float[Array, "sources positions width"]:
-        # A channel is dropped in all regions at once, since attention would average separate draws away.
-        kept = self.drop(jnp.ones_like(source[:, :1]), "channels", self.channel_dropout)
-        return nn.relu(self.to_regions(source * kept))
+        return nn.relu(self.to_regions(self.drop_channels(source, self.channel_dropout)))
 
     def encode(self, source: Any, mask: Bool[Array, "sources positions"]) -> tuple[Memory, Cache]:
         def look(queries: Rows, both: Array) -> Rows:

@@ -11,6 +11,8 @@ from jaxcap.nn import noise
 from jaxcap.nn.bound import NOISE, BoundDecoder, Readout, Source, call_every_layer
 from jaxcap.settings import setting
 
+CHANNEL_DROPOUT_HELP = "share of an image's channels dropped in training"
+
 
 class Decoder(nn.Module, kw_only=True):
     """A model is a subclass that makes its layers in `setup`, and whose fields are its `--model.*` settings.
@@ -96,6 +98,12 @@ class Decoder(nn.Module, kw_only=True):
         return noise.dropout(
             x, self.dropout if rate is None else rate, self.get_variable(NOISE, "seeds"), site
         )
+
+    def drop_channels(
+        self, source: Float[Array, "sources positions channels"], rate: float
+    ) -> Float[Array, "sources positions channels"]:
+        """Drops each channel in all regions at once, since attention would average separate draws away."""
+        return source * self.drop(jnp.ones_like(source[:, :1]), "channels", rate) if rate else source
 
 
 class EncoderDecoder(Decoder, kw_only=True):

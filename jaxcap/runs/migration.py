@@ -24,20 +24,6 @@ _METRICS = {
     "surprise": "nll", "taught_tokens": "teacher_forced_tokens", "deception": "adversarial_loss",
     "adversary": "discriminator_loss", "adversary_accuracy": "discriminator_accuracy",
 }  # fmt: skip
-_DEFAULTS = {
-    "show_attend_tell": {
-        "model.dropout": 0.5,
-        "train.epochs": 10,
-        "train.learning_rate": 1e-3,
-        "train.decay": 0.9,
-    }
-}
-"""These are format 1's settings, for each experiment whose own have changed since."""
-
-
-def defaults(record: Mapping[str, Any], experiment: str) -> dict[str, Any]:
-    """Returns the defaults that a run began with, where they differ from its experiment's file."""
-    return record.get("defaults", _DEFAULTS.get(experiment, {}))
 
 
 def began_in_format_1(record: Mapping[str, Any]) -> bool:

@@ -45,6 +45,7 @@ def applied_settings(config: Config) -> dict[str, Any]:
             "objective.scheduled_sampling"
         ),
         "decode.hard_attention": not hasattr(config.model, "decodes_hard"),
+        "objective.choose_by_truth": not config.is_generated,
         "objective.fusion_width": saved.get("objective.method") != "fusion",
     }
     idle = {flag for flags, holds in is_idle.items() if holds for flag in flags.split()}

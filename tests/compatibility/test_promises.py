@@ -2,7 +2,7 @@
 
 `format-N` holds tiny models, trained on generated data, and `outputs.json` has what each predicted then.
 `unfinished` holds runs that were stopped at their last stage's third step, and `runs.json` has the flags of
-each and the losses that it logged when it was not stopped.
+each and the losses that it logged when it was not stopped. `defaults.jsonl` has each experiment's settings.
 """
 
 import json
@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 import jaxcap as api
+from jaxcap import settings
+from jaxcap.runs import earlier_defaults, saved_config
 from tests.support import jaxcap, log_rows, read_json, refusal
 
 HERE = Path(__file__).parent
@@ -61,6 +63,19 @@ def test_an_unfinished_run_resumes_on_its_own_split_and_ends_as_it_would_have(fo
     assert any(scores["left_out"] for scores in run.results.values()) == has_copies
     if has_copies:
         assert api.load(name).evaluate("test") == run.results["test"]
+
+
+def test_each_experiment_gives_a_run_of_format_1_the_settings_that_it_began_with():
+    for line in (STORED / "defaults.jsonl").read_text().splitlines():
+        then = json.loads(line)
+        config = api.experiment(then["experiment"], **then["flags"])
+        if config.data_defaults:
+            config, _ = config.data_defaults.apply(config, earlier_defaults.defaults_of({}, config.name))
+        # As on resuming, a later setting must have its default, and the pace of checkpoints is free.
+        began = {flag: entry.default for flag, entry in settings.list_settings(config).items()}
+        began |= settings.dotted(then["saved"]) | {"train.checkpoint_every": None}
+        now = settings.dotted({k: v for k, v in saved_config.to_saved(config).items() if k in then["saved"]})
+        assert now == {flag: began[flag] for flag in now}, then["experiment"]
 
 
 @pytest.mark.parametrize("name", ["captioning-run", "captioning-export"])

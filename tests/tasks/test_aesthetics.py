@@ -18,6 +18,7 @@ from tests.support import assert_same_run, jaxcap, log_rows, read_json, refusal
 SMALL = {
     "exp": "aesthetic_fusion", "encoder": "pixels", "precision": "float32", "decode.beam_size": 2,
     "model.width": 16, "model.embedding_width": 8, "model.region_width": 8, "model.dropout": 0.1,
+    "model.convolution_width": 2, "model.channel_dropout": 0, "model.image_every_step": False,
     "objective.scorer_width": 8, "objective.fusion_width": 16, "train.weight_decay": 0.01,
     "train.steps": 30, "train.batch_size": 8, "train.learning_rate": 0.04, "train.warmup_steps": 2,
     "train.decay": 1, "train.validate_every": 15,
@@ -114,7 +115,9 @@ def test_init_from_gives_every_aspect_the_captioners_weights_and_more_words(trai
 
 
 def test_generated_faults_in_a_folder_are_called_generated(photos, tmp_path):
-    result = jaxcap(*flags(f"faults:{photos}", tmp_path, {"exp": "aesthetic_pooled", "train.steps": 2}))
+    changes = {"exp": "aesthetic_pooled", "train.steps": 2, "objective.choose_by_truth": True}
+    result = jaxcap(*flags(f"faults:{photos}", tmp_path, changes))
+    assert "val/true" in result.err and "val/cider" not in result.err
     assert "generated faults in photos" in result.err and "shuffled" in result.out
     assert "on generated faults in photos" in (tmp_path / "report.html").read_text()
     assert {row["stage"] for row in log_rows(tmp_path)} == {"scorer", "captioners"}

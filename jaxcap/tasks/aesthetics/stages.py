@@ -48,9 +48,13 @@ def critique_stages(config: Config, assets: CritiqueAssets, data: TrainingImages
         return {part: params[part]}, {"frozen": {name: tree for name, tree in params.items() if name != part}}
 
     of_scorer = config.with_training(metric="spearman", epochs=assets.settings.scorer_epochs)
+    # Between templates that say the same thing, CIDEr swings by more than it gains from a true sentence.
+    by_truth = config.is_generated and assets.settings.choose_by_truth
+    sentences = _sentence_batches(config, assets, data)
     plans = [
         (of_scorer, _score_batches(config, assets, data)),
-        *[(config, _sentence_batches(config, assets, data))] * 2,
+        (config.with_training(metric="true") if by_truth else config, sentences),
+        (config, sentences),
     ]
     return [
         Stage(
