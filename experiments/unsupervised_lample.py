@@ -2,8 +2,8 @@
 
 Departures from the paper: a smaller model and discriminator, with one layer each way; frozen vectors, from
 co-occurrence counts unless files give them; the attended vectors feed the vocabulary layer; less noise, and
-none on the translations; rounds far shorter than an epoch; the languages take turns; and label smoothing, a
-higher learning rate and an EMA of the weights.
+none on the translations; rounds far shorter than an epoch; the languages take turns; the last weights are
+kept; and label smoothing, a higher learning rate and an EMA of the weights.
 """
 
 from jaxcap import BackTranslation, Config
@@ -16,6 +16,9 @@ def experiment() -> Config:
         {
             "train": {"epochs": 2, "batch_size": 32, "learning_rate": 2e-3, "decay": 0.4, "max_length": 40},
             "train.metric": "round_trip",
+            # The round trip levels off and wavers, while the translations go on improving.
+            "train.keep": "last",
+            "train.patience": 0,
             "train.validate_every": 750,
             "decode": {"beam_size": 5, "length_penalty": 1},
         }
@@ -28,5 +31,6 @@ GENERATED = {
     | {"frozen_vectors": False},
     "objective": {"word_by_word_steps": 200, "round_steps": 100}
     | {"drop": 0.1, "shuffle": 3, "noisy_translations": True},
-    "train": {"epochs": 2, "learning_rate": 6e-3, "warmup_steps": 20, "validate_every": 200},
+    "train": {"epochs": 2, "learning_rate": 6e-3, "warmup_steps": 20, "validate_every": 200}
+    | {"keep": "best", "patience": 4},
 }

@@ -127,6 +127,7 @@ class Training:
         below=1,
     )
     metric: str = setting("cider", "validation score that picks the best weights")
+    keep: Literal["best", "last"] = setting("best", "which weights a stage keeps: by that score, or its last")
     patience: int = setting(4, "validations without a gain that end a stage; 0 for no limit", least=0)
     validate_every: int | None = setting(None, "steps between validations (default: an epoch)", least=1)
     log_every: int = setting(50, "steps between rows of metrics.jsonl", least=1)

@@ -30,7 +30,7 @@ _REPLACED: list[dict[str, dict[str, Any]]] = [
         },
         "unsupervised_lample": {
             "model.frozen_vectors": False,
-            "train.epochs": 1,
+            "train": {"epochs": 1, "keep": "best", "patience": 4},
             "objective": {"drop": 0.1, "shuffle": 3, "noisy_translations": True, "round_steps": 500},
         },
         "aesthetic_pooled": _CRITIQUES,

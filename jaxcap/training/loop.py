@@ -92,8 +92,9 @@ class Loop:
             sum(stage.seconds for stage in self.progress),
         )
         epoch = step / stages[index].batches.steps_per_epoch
+        train = stages[index].config.train
         choice = (
-            f"the best by validation {stages[index].config.train.metric}" if self.validate else "the last"
+            f"the best by validation {train.metric}" if self.validate and train.keep == "best" else "the last"
         )
         return {
             "Weights scored": f"Step {step:,} of {last.name} (epoch {epoch:.3g}), {choice}",
@@ -286,7 +287,8 @@ class _StageRun:
 
     def _is_best(self, scores: dict[str, float]) -> bool:
         """Gives a tie to the later parameters: a tiny validation split can score 0 throughout."""
-        return self.record.best_score is None or scores[self.settings.metric] >= self.record.best_score
+        best = self.record.best_score
+        return best is None or self.settings.keep == "last" or scores[self.settings.metric] >= best
 
     def _validate(self) -> dict[str, float]:
         record, scores = self.record, self._scores()

@@ -19,7 +19,7 @@ SMALL = {
     "model.width": 32, "model.encoder_width": 16, "model.embedding_width": 32, "model.attention_width": 16,
     "objective.word_by_word_steps": 50, "objective.round_steps": 20,
     "train.steps": 80, "train.batch_size": 16, "train.learning_rate": 0.015, "train.warmup_steps": 5,
-    "train.validate_every": 40,
+    "train.validate_every": 40, "train.keep": "best",
 }  # fmt: skip
 WORDS = ANIMALS | THINGS | DEEDS | COLOURS
 

@@ -117,6 +117,11 @@ def test_the_best_checkpoint_follows_its_metric(tmp_path, metric, best):
     assert {path.name for path in (tmp_path / "checkpoints").iterdir()} == {best, "latest-toy-12"}
 
 
+def test_a_stage_can_keep_its_last_weights_though_they_score_less(tmp_path):
+    run(tmp_path, toy(scores=iter([2.0, 5.0, 1.0]), steps=9, keep="last"))
+    assert (record(tmp_path)["result"], record(tmp_path)["best_score"]) == ("best-toy-9", 1.0)
+
+
 def test_patience_ends_a_stage_and_more_of_it_goes_on(tmp_path):
     scores = iter([2.0, 5.0, 1.0, 3.0, 9.0, 1.0])
     run(tmp_path, toy(scores=scores, steps=18, patience=2))
