@@ -37,9 +37,19 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return top / np.where(bottom > 0, bottom, 1)
 
 
+def _coco_brevity(sums: Sums) -> Any:
+    return np.exp(np.minimum(1 - (sums[..., 1] + 1e-9) / (sums[..., 0] + 1e-15), 0))
+
+
+def brevity_penalty(scored: Sequence[ScoredExample]) -> dict[str, float]:
+    """Returns, in percent, the factor by which short captions lower BLEU, if BLEU was computed."""
+    counts = [example.counts["coco_bleu"] for example in scored if "coco_bleu" in example.counts]
+    return {"brevity_penalty": 100 * float(_coco_brevity(np.sum(counts, 0)))} if counts else {}
+
+
 def _coco_bleu(sums: Sums) -> Values:
     """The counts are the length, the closest reference's, and each order's n-grams and then its matches."""
-    brevity = np.exp(np.minimum(1 - (sums[..., 1] + 1e-9) / (sums[..., 0] + 1e-15), 0))
+    brevity = _coco_brevity(sums)
     precisions = np.cumprod((sums[..., 6:] + 1e-15) / (sums[..., 2:6] + 1e-9), -1)
     return {f"bleu{n}": 100 * brevity * precisions[..., n - 1] ** (1 / n) for n in (1, 2, 3, 4)}
 

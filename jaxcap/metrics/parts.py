@@ -15,6 +15,7 @@ _LABELS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
     "chrf": "chrF",
+    "brevity_penalty": "BLEU's brevity penalty (%)",
     "dangling": "Dangling (%)",
     "distinct": "Distinct (%)",
     "novel": "Novel (%)",

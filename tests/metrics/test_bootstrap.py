@@ -10,7 +10,7 @@ from sklearn import metrics as sklearn
 from jaxcap.metrics.bootstrap import Bootstrap
 from jaxcap.metrics.captions import CaptionScorer
 from jaxcap.metrics.classification import ClassScores
-from jaxcap.metrics.corpus import ScoredExample
+from jaxcap.metrics.corpus import ScoredExample, brevity_penalty
 from jaxcap.metrics.diversity import best_single_caption, caption_diversity
 from jaxcap.metrics.translation import TranslationScorer
 from jaxcap.metrics.validation import ValidationScorer
@@ -124,3 +124,18 @@ def test_diversity():
         [["a", "dog"], ["a", "dog"], ["a", "cat"], ["a"]], {("a", "dog")}, {"a", "dog", "cat", "ox"}
     )
     assert found == {"distinct": 75, "novel": 50, "vocabulary_used": 75}
+
+
+def test_bleu_over_its_brevity_penalty_is_the_bare_precision():
+    references = {0: ["a big dog runs on the grass", "a dog runs on grass"], 1: ["the cat jumps on a dog"]}
+
+    def scored(texts, metrics=None):
+        scores = CaptionScorer(references, metrics=metrics).score(dict(enumerate(texts)))
+        return scores.overall, [ScoredExample("", "", (), {}, counts) for counts in scores.counts.values()]
+
+    overall, short = scored(["a dog runs", "the cat runs"])
+    penalty = brevity_penalty(short)["brevity_penalty"]
+    assert penalty == pytest.approx(100 * np.exp(1 - 11 / 6))
+    assert overall["bleu1"] / penalty == pytest.approx(5 / 6)
+    assert brevity_penalty(scored(["a dog " * 5, "the cat " * 5])[1]) == {"brevity_penalty": 100}
+    assert brevity_penalty(scored(["a dog", "the cat"], "cider")[1]) == {}

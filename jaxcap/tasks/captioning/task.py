@@ -12,7 +12,7 @@ from jaxcap.config import Config, CrossEntropy, Rewarded
 from jaxcap.generation.search import generate, prediction_fields, search_alone
 from jaxcap.generation.stages import decoder_stages
 from jaxcap.metrics.captions import CaptionScorer
-from jaxcap.metrics.corpus import ScoredExample
+from jaxcap.metrics.corpus import ScoredExample, brevity_penalty
 from jaxcap.metrics.diversity import caption_diversity
 from jaxcap.metrics.validation import ValidationScorer
 from jaxcap.metrics.words import dangling_share, is_english, split_words
@@ -97,7 +97,8 @@ class Captioning(ImageTask):
         )
         # An export hides its private words, and must score the same.
         words = set(assets.vocabulary.redacted().word_ids()) if assets.vocabulary.kind == "word" else set()
-        return caption_diversity([split(example.output) for example in scored], seen, words)
+        outputs = [split(example.output) for example in scored]
+        return brevity_penalty(scored) | caption_diversity(outputs, seen, words)
 
     def predict(
         self, config: Config, members: Sequence[Member], batches: Iterable[list[Input]], attention: bool
