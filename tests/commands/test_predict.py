@@ -132,5 +132,6 @@ def test_a_flag_chooses_the_scores(trained):
         jaxcap("evaluate", trained, "--metrics=CIDEr,rouge-l", "--json"),
         api.load(trained).results["test"],
     )
-    assert json.loads(result.out) == {key: score for key, score in whole.items() if "bleu" not in key}
+    from_bleu = {key for key in whole if "bleu" in key} | {"brevity_penalty"}
+    assert json.loads(result.out) == {key: score for key, score in whole.items() if key not in from_bleu}
     assert "METEOR" not in result.err and "choose among" in refusal("evaluate", trained, "--metrics=cidre")
