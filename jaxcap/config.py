@@ -338,6 +338,12 @@ class Config:
         None, "final caption scores, of bleu, meteor, rouge_l and cider (default: all)", several=True
     )
     encoding: str | None = setting(None, "the data's text encoding (default: UTF-8)")
+    members: int = setting(
+        1,
+        "copies of the model to train, each from its own random weights, as one ensemble",
+        least=1,
+        below=17,
+    )
     seed: int = setting(0, "seeds the weights, the batches and the dropout", least=0)
     split_seed: int = setting(0, "seeds the division of a set that has no splits", least=0)
     precision: Precision = setting("auto", "of matmuls; auto is bfloat16 where the hardware has it")

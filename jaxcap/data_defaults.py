@@ -11,7 +11,7 @@ from jaxcap.config import LENGTH_FLAGS, Config
 _EXPONENT = 0.7
 """A set with a tenth of the examples gets 10 ** 0.7, or five, times the epochs: half as many steps."""
 _LONGEST_EMA = 10
-_FOLLOW_PARENT = ("model.", "vocabulary.", "encoder")
+_FOLLOW_PARENT = ("model.", "vocabulary.", "encoder", "members")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float16
 
 from jaxcap.assets import Assets, standardised
 from jaxcap.config import Config, CrossEntropy, Mixer, SelfCritical
 from jaxcap.decoding.search import banned_tokens
-from jaxcap.nn.bound import blank_source, initial_params
+from jaxcap.nn import noise
+from jaxcap.nn.bound import BoundDecoder, blank_source, initial_params
 from jaxcap.nn.encoders import Encoder
+from jaxcap.nn.ensemble import members_of
 from jaxcap.nn.linear import Params
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.objectives.likelihood import Metrics
@@ -102,24 +105,28 @@ def _stage(config: Config, assets: Assets, data: TrainingData, tuned: Encoder | 
         image_size=tuned.module.image_size if tuned else None,
     )
 
+    baselines = ["baseline", *(f"baseline_{index}" for index in range(1, config.members))]
+
     def loss(params: Params, batch: Batch, step: Step) -> Metrics:
-        model, shared, epoch = assets.bind(params), step.shared, step.epoch + first_epoch
         if tuned:
             grid = tuned.grid(params[TUNED_ENCODER], batch.source)
             batch = batch._replace(source=grid.reshape(len(grid), -1, grid.shape[-1]))
-        source = shared.source(batch)
+        members = members_of(assets.model, params)
+        return _together([member_loss(*numbered, batch, step) for numbered in enumerate(members)])
+
+    def member_loss(index: int, model: BoundDecoder, batch: Batch, step: Step) -> Metrics:
+        shared, epoch = step.shared, step.epoch + first_epoch
+        source, seeds = shared.source(batch), noise.derive(step.seeds, -index - 1) if index else step.seeds
         targets: Any = None if batch.targets is None else jnp.moveaxis(batch.targets, -1, 0)
         if isinstance(objective, CrossEntropy):
-            return cross_entropy(
-                objective, model, source, targets, step.seeds, epoch, step.extras.get("nll", 0)
-            )
+            return cross_entropy(objective, model, source, targets, seeds, epoch, step.extras.get("nll", 0))
         length = config.decode.max_length or batch.references.shape[-1]
         context = RewardContext(
             shared.reward, batch.references, shared.dangling, length, banned_tokens(config.decode)
         )
         if isinstance(objective, SelfCritical):
-            return self_critical(objective, model, source, context, step.seeds)
-        return mixer(objective, model, step.extras["baseline"], source, targets, context, step.seeds, epoch)
+            return self_critical(objective, model, source, context, seeds)
+        return mixer(objective, model, step.extras[baselines[index]], source, targets, context, seeds, epoch)
 
     batches, readout = data.batches(config, needs), _readout_shapes(assets)
     reward = build_reward(reward_name, data.references) if reward_name else None
@@ -128,7 +135,8 @@ def _stage(config: Config, assets: Assets, data: TrainingData, tuned: Encoder | 
     extras = {"nll": jnp.zeros(())} if readout.choices is not None and not reward_name else {}
     stage = Stage(
         "finetune" if tuned else _NAMES[type(objective)],
-        config,
+        # The limit is for each member's gradient, and the optimiser clips them all as one.
+        config.with_training(clip_norm=config.train.clip_norm * config.members**0.5),
         batches,
         loss,
         shared._replace(feature_table=None if tuned else data.feature_table),
@@ -139,9 +147,18 @@ def _stage(config: Config, assets: Assets, data: TrainingData, tuned: Encoder | 
         reward=reward_name,
     )
     if isinstance(objective, Mixer):
-        stage.auxiliary = {"baseline": initial_baseline(readout.features.shape[-1])}
-        stage.learning_rates = {"baseline": objective.baseline_rate, **stage.learning_rates}
+        stage.auxiliary = {name: initial_baseline(readout.features.shape[-1]) for name in baselines}
+        stage.learning_rates = {**dict.fromkeys(baselines, objective.baseline_rate), **stage.learning_rates}
     return stage
+
+
+def _together(members: Sequence[Metrics]) -> Metrics:
+    """Returns the mean of the members' metrics. Each member's gradient is what it would be alone."""
+    if len(members) == 1:
+        return members[0]
+    metrics: Metrics = jax.tree.map(lambda *values: sum(values), *members)
+    total, count = metrics["loss"]
+    return metrics | {"loss": (total + (len(members) - 1) * (total - lax.stop_gradient(total)), count)}
 
 
 def _update_nll(state: Tree, metrics: Metrics) -> Tree:
@@ -151,7 +168,9 @@ def _update_nll(state: Tree, metrics: Metrics) -> Tree:
 
 def _readout_shapes(assets: Assets) -> Any:
     def readout() -> Any:
-        model = assets.bind(initial_params(assets.model, jax.random.key(0), assets.source_shape))
+        model, *_ = members_of(
+            assets.model, initial_params(assets.model, jax.random.key(0), assets.source_shape)
+        )
         return model.teacher_force(
             *model.encode(blank_source(assets.source_shape)), jnp.zeros((1, 1, 1), int)
         )

@@ -13,7 +13,7 @@ from jaxcap.runs.hub import local_run
 from jaxcap.runs.reading import SavedRun, read_run
 from jaxcap.tasks.base import task_of
 
-_FIXED = ("model", "vocabulary", "language", "languages", "split_seed")
+_FIXED = ("model", "members", "vocabulary", "language", "languages", "split_seed")
 """The encoder is fixed too, but by its weights and not by its name."""
 _FREE = ("model.dropout",)
 
@@ -34,6 +34,7 @@ def starting_config(config: Config) -> tuple[Path, Config]:
 def inherit(config: Config, start: Config) -> Config:
     """Returns the config with the starting run's settings in place of the experiment's."""
     names = ["vocabulary", "language", "languages", "bleu_tokenizer", "split_seed", "encoder"]
+    names += ["members"] * task_of(config).takes(config, "members")
     if _takes_any_model(config) or type(config.model) is type(start.model):
         config = dataclasses.replace(config, model=start.model)
     if task_of(config) is task_of(start) and (config.data is None or _same_place(config.data, start.data)):
@@ -66,7 +67,7 @@ def open_parent(config: Config) -> SavedRun:
             f"--exp={config.name} has another ({ours['model.class']}). Use its experiment, scst or mixer."
         )
     for name, value in theirs.items():
-        if name.partition(".")[0] in _FIXED and name not in _FREE and ours[name] != value:
+        if name.partition(".")[0] in _FIXED and name not in _FREE and ours.get(name, value) != value:
             raise JaxcapError(
                 f"--{name}={ours[name]} contradicts --init_from={config.init_from}, which has {value}. "
                 "Leave the flag out: it is inherited."

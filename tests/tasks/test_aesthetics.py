@@ -13,7 +13,7 @@ import jaxcap as api
 from jaxcap.training import checkpoints
 from jaxcap.training.loop import Loop
 from jaxcap.training.stage import scored_params
-from tests.support import assert_same_run, jaxcap, log_rows, read_json, refusal
+from tests.support import ROOT, assert_same_run, jaxcap, log_rows, read_json, refusal
 
 SMALL = {
     "exp": "aesthetic_fusion", "encoder": "pixels", "precision": "float32", "decode.beam_size": 2,
@@ -112,6 +112,21 @@ def test_init_from_gives_every_aspect_the_captioners_weights_and_more_words(trai
         np.testing.assert_allclose(new, np.stack([old, old]), rtol=1e-6)
     for each in after.predict(critiques)[:6]:
         assert each.output == max(each.aspects.values()).output
+
+
+@pytest.mark.slow
+def test_init_from_an_ensemble_takes_its_first_member(critiques, tmp_path):
+    start = api.load(ROOT / "tests/compatibility/format-2/ensemble-export")
+    changes = {name: None for name in SMALL if name.startswith("model.")}
+    changes |= {
+        "exp": "aesthetic_pooled",
+        "init_from": start.folder,
+        "train.steps": 1,
+        "train.learning_rate": 0,
+    }
+    jaxcap(*flags(critiques, tmp_path, changes))
+    (after,) = api.load(tmp_path).params["captioners"]["to_words"]["matrix"]
+    np.testing.assert_allclose(after, start.params["member_0"]["to_words"]["matrix"], rtol=1e-6)
 
 
 def test_generated_faults_in_a_folder_are_called_generated(photos, tmp_path):

@@ -19,6 +19,7 @@ from jaxcap.data.critiques.layouts import read_critiques
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.generation.stages import TUNED_ENCODER
 from jaxcap.nn.decoder import Decoder
+from jaxcap.nn.ensemble import members_of
 from jaxcap.nn.linear import Params
 from jaxcap.prediction import Input, Prediction
 from jaxcap.remote import local_path
@@ -144,9 +145,8 @@ class Aesthetics(ImageTask):
 def _captioners_of(parent: Member, assets: CritiqueAssets) -> Params:
     """Returns the `--init_from` run's captioners, with an axis over them."""
     if not isinstance(parent.assets, CritiqueAssets):
-        return jax.tree.map(
-            lambda leaf: leaf[None], {k: v for k, v in parent.params.items() if k != TUNED_ENCODER}
-        )
+        first = members_of(parent.assets.model, parent.params)[0].params
+        return jax.tree.map(lambda leaf: leaf[None], {k: v for k, v in first.items() if k != TUNED_ENCODER})
     if parent.assets.aspects != assets.aspects or parent.assets.captioner_count > assets.captioner_count:
         raise JaxcapError(
             f"--init_from has {parent.assets.captioner_count} captioners for "

@@ -35,6 +35,7 @@ class Captioning(ImageTask):
         *ImageTask.flags,
         "decode",
         "finetune",
+        "members",
         "metrics",
         "word_vectors",
         "objective.scheduled_sampling",

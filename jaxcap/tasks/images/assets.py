@@ -19,6 +19,7 @@ from jaxcap.generation.stages import TUNED_ENCODER
 from jaxcap.metrics.words import join_words, split_words
 from jaxcap.nn.bound import with_vocabulary
 from jaxcap.nn.encoders import Encoder, encoder_from_bytes
+from jaxcap.nn.ensemble import Ensemble
 from jaxcap.nn.linear import Params
 from jaxcap.run_files import ENCODER, LENGTHS, VOCABULARY
 from jaxcap.tasks.images.features import FeatureExtractor, FeatureReader
@@ -41,9 +42,10 @@ class ImageAssets(Assets):
     def open(cls, config: Config, files: Mapping[str, bytes], **fields: Any) -> "ImageAssets":
         vocabulary, encoder = Vocabulary(files[VOCABULARY]), encoder_from_bytes(files[ENCODER])
         (rows, columns, channels), lengths = encoder.feature_shape, json.loads(files[LENGTHS])
+        model = Ensemble(model=config.model, size=config.members) if config.members > 1 else config.model
         return cls(
             files=files,
-            model=with_vocabulary(config.model, len(vocabulary)),
+            model=with_vocabulary(model, len(vocabulary)),
             vocabulary=vocabulary,
             source_shape=(rows * columns, channels),
             scaling=safetensors.numpy.load(files[SCALING]),

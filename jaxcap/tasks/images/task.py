@@ -23,6 +23,7 @@ from jaxcap.metrics.corpus import ScoredExample
 from jaxcap.metrics.diversity import best_single_caption
 from jaxcap.metrics.words import check_language
 from jaxcap.nn.encoders import load_encoder, own_features
+from jaxcap.nn.ensemble import for_each_member
 from jaxcap.nn.linear import Params
 from jaxcap.prediction import Input, Prediction
 from jaxcap.report.page import Example, ReportContent
@@ -112,7 +113,13 @@ class ImageTask(Task):
     def starting_params(self, config: Config, assets: ImageAssets, parent: Member | None) -> Params:
         params = super().starting_params(config, assets, parent)
         if config.word_vectors:
-            params = with_word_vectors(params, assets.vocabulary, config.word_vectors, config.language)
+            params = for_each_member(
+                assets.model,
+                params,
+                lambda own: with_word_vectors(
+                    own, assets.vocabulary, str(config.word_vectors), config.language
+                ),
+            )
         # A fine-tuned parent's encoder has become part of these assets.
         return {name: tree for name, tree in params.items() if name != TUNED_ENCODER}
 
