@@ -60,6 +60,9 @@ class HAN(nn.Module, kw_only=True):
     embedding_rate: float = setting(0.05, "their learning rate, as a share of the others'", least=0)
     dropout: float = setting(0.4, "share of units dropped in training", least=0, below=1)
     word_dropout: float = setting(0.2, "share of words read as unknown in training", least=0, below=1)
+    word_type_dropout: float = setting(
+        0.0, "share of a document's distinct words read as unknown wherever they occur", least=0, below=1
+    )
     vocabulary_size: int = setting(0, hidden=True)
     classes: int = setting(0, hidden=True)
 
@@ -87,8 +90,11 @@ class HAN(nn.Module, kw_only=True):
         seeds: Seeds = None,
     ) -> tuple[Float[Array, "documents places width"], Float[Array, "documents rows time"]]:
         """Returns a vector for each slot of each packed row, and the words' attention."""
-        if seeds is not None and self.word_dropout:
+        if seeds is not None:
             is_hidden = noise.uniform(seeds, "words", words.shape[1:]) < self.word_dropout
+            # A word that a document repeats, such as a name, would otherwise always be there to memorise.
+            by_word = noise.derive(seeds[:, None, None], words)
+            is_hidden |= noise.uniform(by_word, "types") < self.word_type_dropout
             words = jnp.where(is_hidden & (words != PAD), UNKNOWN, words)
         x = noise.dropout(self.embedding(words) * self.embedding_width**0.5, self.dropout, seeds, "embedding")
         vectors, weights = self.words(x.reshape(-1, *x.shape[2:]), lengths.reshape(-1, lengths.shape[-1]))

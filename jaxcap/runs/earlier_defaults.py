@@ -37,6 +37,13 @@ _REPLACED: list[dict[str, dict[str, Any]]] = [
         "aesthetic_oriented": _CRITIQUES,
         "aesthetic_fusion": _CRITIQUES | {"objective.fusion_width": 768},
     },
+    {
+        "best_captioner": {"members": 1},
+        "han": {
+            "model": {"width": 50, "embedding_rate": 0.05, "word_dropout": 0.2, "word_type_dropout": 0.0},
+            "train": {"epochs": 5, "decay": 0.8, "weight_decay": 0.0, "average": 0.995},
+        },
+    },
 ]
 """Each entry has the values that one revision of the experiment files replaced. To change a file, add one."""
 REVISION = len(_REPLACED)

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from jaxcap.data.documents.packing import ROW_LENGTH, SLOTS, PackedBatch, PackedDocuments, by_sentence
 from jaxcap.models import HAN
+from jaxcap.nn import noise
 from jaxcap.nn.precision import use_precision
+from jaxcap.tokens import UNKNOWN
 from tests.models.test_equations import WIDTH, dense, embedded, slopes, softmax
 from tests.models.test_translators import read
 
@@ -99,3 +101,15 @@ def test_packing_loses_no_word_and_keeps_the_order(lengths):
     document = PackedBatch(*(leaf[0] for leaf in packed.padded(np.zeros(1, int), packed.row_counts[0] + 1)))
     assert [own.tolist() for own in by_sentence(document.words, document)] == sentences
     assert packed.row_counts[0] <= 2 * sum(lengths) / ROW_LENGTH + len(lengths) / SLOTS + 1
+
+
+def test_word_type_dropout_hides_all_of_a_words_occurrences_or_none_and_at_its_rate():
+    model, count = MODEL.clone(dropout=0.0, word_dropout=0.0, word_type_dropout=0.25), 400
+    # The word 5 comes three times, in two sentences. The last two documents are the only outcomes allowed.
+    documents = [[[word, word], [word]] for word in [5] * (count + 1) + [UNKNOWN]]
+    batch = PackedDocuments(documents, 9).padded(np.arange(count + 2), 1)
+    seeds = noise.draw_seeds(jax.random.key(0), np.arange(count + 2))
+    outcomes = model.apply({"params": PARAMS}, *batch).logits[count:]
+    noisy = model.apply({"params": PARAMS}, *batch, seeds).logits[:count]
+    is_kept, is_hidden = (np.isclose(noisy, outcome, atol=1e-6).all(1) for outcome in outcomes)
+    assert (is_kept ^ is_hidden).all() and is_hidden.mean() == pytest.approx(0.25, abs=0.07)
