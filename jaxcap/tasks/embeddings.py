@@ -16,13 +16,16 @@ from jaxcap.remote import local_file
 log = logging.getLogger(__name__)
 
 
-def with_word_vectors(params: Params, vocabulary: Vocabulary, place: str, language: str) -> Params:
+def vectors_by_id(
+    vocabulary: Vocabulary, place: str, language: str
+) -> dict[int, Float[np.ndarray, " width"]]:
+    """Reads the vectors that a file has for the vocabulary's words."""
     ids = vocabulary.word_ids()
     found = read_word_vectors(local_file(place), ids, language)
     if not any(vector.any() for vector in found.values()):
         raise JaxcapError(f"--word_vectors={place} has a vector for none of the {len(ids):,} words.")
     log.info(f"Word vectors: found {len(found):,} of the {len(ids):,} words ({len(found) / len(ids):.0%})")
-    return with_rows(params, len(vocabulary), {ids[word]: vector for word, vector in found.items()})
+    return {ids[word]: vector for word, vector in found.items()}
 
 
 def with_rows(params: Params, words: int, rows: Mapping[int, Float[np.ndarray, " width"]]) -> Params:

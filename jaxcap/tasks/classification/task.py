@@ -34,7 +34,7 @@ from jaxcap.tasks.base import Evaluation, Evaluator, Task, TrainingPlan, registe
 from jaxcap.tasks.classification.assets import ClassifierAssets, classify, warm_up
 from jaxcap.tasks.classification.prediction import documents_at, label
 from jaxcap.tasks.classification.stages import classifier_stage, truncated
-from jaxcap.tasks.embeddings import with_rows, with_word_vectors
+from jaxcap.tasks.embeddings import vectors_by_id, with_rows
 from jaxcap.tasks.growing import grown_vocabulary
 from jaxcap.tokens import UNKNOWN
 from jaxcap.training import hosts
@@ -116,7 +116,9 @@ class Classification(Task):
             if parent:
                 return params
             if config.word_vectors:
-                return with_word_vectors(params, assets.vocabulary, config.word_vectors, config.language)
+                return with_rows(
+                    params, words, vectors_by_id(assets.vocabulary, config.word_vectors, config.language)
+                )
             vectors = hosts.on_first_host(
                 lambda: trained_vectors(all_words, words, config.model.embedding_width)
             )

@@ -29,7 +29,7 @@ from jaxcap.prediction import Input, Prediction
 from jaxcap.report.page import Example, ReportContent
 from jaxcap.run_files import ENCODER, LENGTHS, VOCABULARY
 from jaxcap.tasks.base import Evaluation, Task
-from jaxcap.tasks.embeddings import with_word_vectors
+from jaxcap.tasks.embeddings import vectors_by_id, with_rows
 from jaxcap.tasks.growing import grown_vocabulary
 from jaxcap.tasks.images.assets import SCALING, ImageAssets, measure_lengths, measure_scaling, tokenised
 from jaxcap.tasks.images.features import FeatureExtractor
@@ -113,13 +113,11 @@ class ImageTask(Task):
     def starting_params(self, config: Config, assets: ImageAssets, parent: Member | None) -> Params:
         params = super().starting_params(config, assets, parent)
         if config.word_vectors:
-            params = for_each_member(
-                assets.model,
-                params,
-                lambda own: with_word_vectors(
-                    own, assets.vocabulary, str(config.word_vectors), config.language
-                ),
+            words, rows = (
+                len(assets.vocabulary),
+                vectors_by_id(assets.vocabulary, config.word_vectors, config.language),
             )
+            params = for_each_member(assets.model, params, lambda own: with_rows(own, words, rows))
         # A fine-tuned parent's encoder has become part of these assets.
         return {name: tree for name, tree in params.items() if name != TUNED_ENCODER}
 
