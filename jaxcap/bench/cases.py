@@ -96,13 +96,13 @@ class Cases:
         )
 
     def transformer(self, variant: str) -> Work:
-        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.images, member=self._transformer())
+        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.images, member=self.transformer_member())
         return self._steps(stage, weights, 1)._replace(
             facts={"tokens": self._token_facts(self.sizes.images)["tokens"]}
         )
 
     def transformer_beam(self, variant: str) -> Work:
-        return self._beam(self._transformer(), variant)
+        return self._beam(self.transformer_member(), variant)
 
     def translate(self, variant: str) -> Work:
         translator = translation.translator(self.sizes, self.vocabulary, _precision(variant))
@@ -260,7 +260,7 @@ class Cases:
         ).replace({"precision": _precision(variant)})
         return decoder_stages(config, assets, data)[-1], weights
 
-    def _transformer(self) -> Member:
+    def transformer_member(self) -> Member:
         sizes = self.sizes
         model = Transformer(width=sizes.width, feedforward_width=4 * sizes.width, **workload.TRANSFORMER)  # type: ignore[arg-type]
         assets = dataclasses.replace(self.captioner, model=with_vocabulary(model, sizes.words))

@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.topologies import get_topology_desc
 from jax.sharding import NamedSharding
 
+from jaxcap.assets import Member
 from jaxcap.bench import kernels, workload
 from jaxcap.bench.cases import Cases
 from jaxcap.config import CrossEntropy, Decoding, SelfCritical
@@ -37,7 +38,7 @@ _WITHOUT_A_DEVICE = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_cub_radix_sort
 
 
 def compile_for_h100(case: str, images: int) -> dict[str, Any]:
-    """Returns a row of the compiler's counts for `xe`, `scst` or `beam`. None of them is a time."""
+    """Returns a row of the compiler's counts for a captioning case. None of them is a time."""
     if not importlib.util.find_spec("jax_cuda12_plugin"):
         raise JaxcapError('--compile_for needs the compile extra. Install it with: pip install ".[compile]"')
     jax.config.update("jax_platforms", "cpu")  # or JAX would look for the GPU
@@ -65,18 +66,20 @@ def compile_for_h100(case: str, images: int) -> dict[str, Any]:
 
 def _lowered(case: str, cases: Cases, target: Devices) -> jax.stages.Lowered:
     """Builds a case on this machine, and lowers it with its arrays' shapes on the target."""
-    sizes, assets, whole = cases.sizes, cases.captioner, NamedSharding(target.mesh, WHOLE)
+    sizes, whole = cases.sizes, NamedSharding(target.mesh, WHOLE)
+    member = cases.transformer_member() if "transformer" in case else Member(cases.captioner, cases.weights())
+    assets = member.assets
 
     def replicated(tree: Any) -> Any:
         return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=whole), tree)
 
-    if case == "beam":
+    if case.endswith("beam"):
         settings = Decoding(beam_size=sizes.sentences, max_length=sizes.positions)
         search: Any = compiled(search_batch, "bfloat16", target, (assets.model,), settings, False)
         batch = [workload.features(sizes)], np.arange(sizes.images, dtype=np.int32)
-        return search.lower(replicated([(cases.weights(), assets.scaling)]), target.split_shapes(batch))
-    objective = CrossEntropy() if case == "xe" else SelfCritical(samples=sizes.sentences)
-    stage, weights = cases.stage(objective, "jaxcap", sizes.dataset_images)
+        return search.lower(replicated([(member.params, assets.scaling)]), target.split_shapes(batch))
+    objective = SelfCritical(samples=sizes.sentences) if case == "scst" else CrossEntropy()
+    stage, weights = cases.stage(objective, "jaxcap", sizes.dataset_images, member=member)
     stage.config = stage.config.replace({"precision": "bfloat16"})
     state, arguments = replicated((stage.initial_state(weights), stage.arguments))
     update: Any = target.map_update(stage.step, arguments)

@@ -12,7 +12,7 @@ CASES = (
     *("xe", "scst", "beam", "encoder", "loop", "translate", "translate_beam", "han"),
     *("transformer", "transformer_beam", "epoch"),
 )
-_COMPILED = ("xe", "scst", "beam")
+_COMPILED = ("xe", "scst", "beam", "transformer", "transformer_beam")
 _ON_REQUEST = ("reward",)
 _FORMATS = {
     "images": "{}", "jaxcap": "{:.4g} s", "baseline": "{:.4g} s", "ratio": "{:.2f}",

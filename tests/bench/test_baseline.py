@@ -281,5 +281,7 @@ def test_the_transformer_has_the_same_loss_gradient_and_beams():
     beams = search(ours.decode_step_fn(), *ours.encode(features, max_length=10), jnp.arange(4), settings)
     with torch.no_grad():
         scores, sentences = zip(*beam_search(theirs, torch.tensor(features), 5, 10), strict=True)
+        tuned_scores, tokens = transformer.beam_search(theirs, torch.tensor(features), 5, 10)
     assert [list(ids[ids != PAD]) for ids in np.asarray(beams.tokens[:, 0])] == list(sentences)
-    np.testing.assert_allclose(beams.scores[:, 0], scores, atol=1e-4)
+    assert [ids[ids != PAD].tolist() for ids in tokens] == list(sentences)
+    np.testing.assert_allclose([beams.scores[:, 0], tuned_scores], [scores] * 2, atol=1e-4)

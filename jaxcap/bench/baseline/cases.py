@@ -15,6 +15,7 @@ from jaxcap.bench.baseline import han, rnnsearch, transformer, tuned
 from jaxcap.bench.baseline.att2in import Att2in, cross_entropy, roll_out
 from jaxcap.bench.baseline.beam import beam_search
 from jaxcap.bench.baseline.cider import Cider
+from jaxcap.bench.baseline.gpu import cuda_graph, fused
 from jaxcap.bench.baseline.resnet import fold_batch_norms, resnet
 from jaxcap.bench.workload import LOOP_STEPS, Sizes, Work, stopwatch
 from jaxcap.tokens import END, PAD
@@ -80,29 +81,29 @@ class Cases:
         sizes, model, sort = self.sizes, self._model(variant, ends=False).eval(), variant != "baseline_top_k"
         arguments = model, self.features, sizes.sentences, sizes.positions
         if "tuned" in variant:
-
-            def search() -> Tensor:
-                with torch.no_grad(), self._precision(variant):
-                    return tuned.beam_search(*arguments)[1]
-
-            replay = tuned.cuda_graph(search) if self.device == "cuda" else search
-            return self._inference(variant, lambda: replay().cpu())
+            return self._static_search(variant, lambda: tuned.beam_search(*arguments)[1])
         return self._inference(variant, lambda: beam_search(*arguments, sort=sort))
 
     def transformer(self, variant: str) -> Work:
         model = transformer.Transformer(self.sizes).to(self.device)
         targets = padded(workload.captions(self.sizes, self.sizes.images)).to(self.device)
         batch = self.features, targets, targets.flatten().nonzero()[:, 0]
-        return self._training(
-            model, variant, lambda: transformer.cross_entropy(model, *batch), is_static=True
-        )
+        loss = fused(transformer.cross_entropy) if "tuned" in variant else transformer.cross_entropy
+        return self._training(model, variant, lambda: loss(model, *batch), is_static=True)
 
     def transformer_beam(self, variant: str) -> Work:
         sizes, model = self.sizes, transformer.Transformer(self.sizes).to(self.device).eval()
         model.word_bias.data[END] = workload.NEVER
-        return self._inference(
-            variant, lambda: beam_search(model, self.features, sizes.sentences, sizes.positions, sort=False)
-        )
+        arguments = model, self.features, sizes.sentences, sizes.positions
+        if "tuned" not in variant:
+            return self._inference(variant, lambda: beam_search(*arguments, sort=False))
+        if "bfloat16" in variant:  # a compiled layer would round its weights again for each word
+            for linear in model.modules():
+                if isinstance(linear, torch.nn.Linear):
+                    linear.bfloat16()
+        for layer in (*model.encoder, *model.decoder):
+            layer.forward = fused(layer.forward)
+        return self._static_search(variant, lambda: transformer.beam_search(*arguments)[1])
 
     def translate(self, variant: str) -> Work:
         model, batches = self._translator(variant), workload.pair_batches(self.sizes)
@@ -252,7 +253,7 @@ class Cases:
             optimiser.step()
             return value
 
-        return Work(stopwatch(tuned.cuda_graph(step) if is_graph else step, Tensor.item))
+        return Work(stopwatch(cuda_graph(step) if is_graph else step, Tensor.item))
 
     def _inference(self, variant: str, compute: Callable[[], Any]) -> Work:
         def step() -> Any:
@@ -261,10 +262,18 @@ class Cases:
 
         return Work(stopwatch(step, len))
 
+    def _static_search(self, variant: str, search: Callable[[], Int[Tensor, "images time"]]) -> Work:
+        """Times a search that never waits for the host, and so can be a graph."""
+
+        def step() -> Tensor:
+            with torch.no_grad(), self._precision(variant):
+                return search()
+
+        replay = cuda_graph(step) if self.device == "cuda" else step
+        return Work(stopwatch(lambda: replay().cpu(), len))
+
     def _precision(self, variant: str) -> torch.autocast:
-        # A CUDA graph cannot be captured with autocast's cache of weights.
-        has_cache = not (self.device == "cuda" and torch.cuda.is_current_stream_capturing())
-        return torch.autocast(self.device, torch.bfloat16, "bfloat16" in variant, has_cache)
+        return torch.autocast(self.device, torch.bfloat16, "bfloat16" in variant)
 
 
 def padded(images: list[list[list[int]]]) -> Int[Tensor, "rows time"]:

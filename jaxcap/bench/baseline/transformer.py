@@ -4,11 +4,14 @@ It has fused attention and a cache. An image's sentences share its keys and valu
 sees only real tokens.
 """
 
+from typing import Any
+
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jaxcap.bench.baseline.beam import static_beam_search
 from jaxcap.bench.workload import TRANSFORMER, Sizes
 from jaxcap.tokens import START
 
@@ -105,3 +108,17 @@ def cross_entropy(
     """Returns the mean loss. `real` indexes the flattened targets that are no padding."""
     x, _ = model.decode(*model.start(features), functional.pad(targets[:, :-1], (1, 0), value=START))
     return functional.cross_entropy(model.logits(x.flatten(0, 1)[real]), targets.flatten()[real])
+
+
+def beam_search(
+    model: Transformer, features: Float[Tensor, "images regions channels"], beam_size: int, max_length: int
+) -> tuple[Float[Tensor, " images"], Int[Tensor, "images time"]]:
+    """Returns each image's best score and sentence."""
+    memory, cache = model.start(features)
+
+    def step(cache: Any, previous: Int[Tensor, "images beams"]) -> tuple[list[Tensor], Tensor]:
+        x, cache = model.decode(memory, tuple(part.flatten(0, 1) for part in cache), previous.reshape(-1, 1))
+        logits = model.logits(x[:, 0]).unflatten(0, previous.shape)
+        return [part.unflatten(0, previous.shape) for part in cache], logits
+
+    return static_beam_search(step, cache, features, beam_size, max_length)

@@ -4,7 +4,7 @@ An image's sentences share its memory, all that needs no state is outside the lo
 gradient sees only real tokens, and nothing waits for the host between words.
 """
 
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from jaxtyping import Float, Int
@@ -12,51 +12,56 @@ from torch import Tensor
 from torch.nn import functional
 
 from jaxcap.bench.baseline.att2in import Att2in
-from jaxcap.tokens import END, PAD, START, UNKNOWN
+from jaxcap.bench.baseline.beam import static_beam_search
+from jaxcap.bench.baseline.gpu import fused
+from jaxcap.tokens import END, PAD, START
 
 Features = Float[Tensor, "images regions channels"]
 State = tuple[Float[Tensor, "images sentences width"], Float[Tensor, "images sentences width"]]
-
-
-def cuda_graph(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    """Captures a step whose inputs stay in place, and returns the function that replays it."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):  # the optimiser and the libraries must allocate before the capture
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = step()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return result
-
-    return replay
 
 
 class Recurrence:
     """This holds a batch's memory, and takes one step for all of its sentences."""
 
     def __init__(self, model: Att2in, regions: Float[Tensor, "images regions width"]) -> None:
-        self.model, self.regions, self.keys = model, regions, model.to_keys(regions)[:, None]
-        self.from_hidden = torch.cat([model.from_hidden.weight, model.to_query.weight])
+        self.regions, self.keys = regions, model.to_keys(regions)[:, None]
+        from_hidden = torch.cat([model.from_hidden.weight, model.to_query.weight])
+        # Under autocast these are rounded once, and not at each step.
+        self.weights = [
+            weight.to(regions.dtype)
+            for weight in (from_hidden, model.scorer.weight, model.from_context.weight)
+        ]
 
     def blank(self, sentences: int) -> State:
-        zeros = self.regions.new_zeros(len(self.regions), sentences, self.model.width, dtype=torch.float32)
-        return zeros, zeros
+        images, _, width = self.regions.shape
+        hidden, cell = self.regions.new_zeros(2, images, sentences, width, dtype=torch.float32)
+        return hidden, cell
 
     def __call__(self, state: State, from_word: Float[Tensor, "images sentences gates"]) -> State:
-        model, width = self.model, self.model.width
-        inputs, query = functional.linear(state[0], self.from_hidden).split([5 * width, width], -1)
-        weights = model.scorer((self.keys + query[:, :, None]).tanh_()).squeeze(-1).softmax(-1)
-        gates, candidates = (inputs + from_word).split([3 * width, 2 * width], -1)
-        entry, forget, output = gates.sigmoid().chunk(3, -1)
-        candidates = candidates + model.from_context(torch.bmm(weights, self.regions))
-        cell = torch.addcmul(forget * state[1], entry, torch.maximum(*candidates.chunk(2, -1)))
-        return output * cell.tanh(), cell
+        return _advance(*state, from_word, self.regions, self.keys, *self.weights)
+
+
+@fused
+def _advance(
+    hidden: Float[Tensor, "images sentences width"],
+    cell: Float[Tensor, "images sentences width"],
+    from_word: Float[Tensor, "images sentences gates"],
+    regions: Float[Tensor, "images regions width"],
+    keys: Float[Tensor, "images 1 regions width"],
+    from_hidden: Float[Tensor, "gates+width width"],
+    scorer: Float[Tensor, "1 width"],
+    from_context: Float[Tensor, "2*width width"],
+) -> State:
+    width = hidden.shape[-1]
+    inputs, query = functional.linear(hidden, from_hidden).split([5 * width, width], -1)
+    energies = (keys + query[:, :, None]).tanh_()
+    # A sum fuses with the tanh, and a matmul does not.
+    scores = (energies * scorer).sum(-1) if torch.compiler.is_compiling() else energies @ scorer[0]
+    gates, candidates = (inputs + from_word).split([3 * width, 2 * width], -1)
+    entry, forget, output = gates.sigmoid().chunk(3, -1)
+    candidates = candidates + functional.linear(torch.bmm(scores.softmax(-1), regions), from_context)
+    cell = torch.addcmul(forget * cell, entry, torch.maximum(*candidates.chunk(2, -1)))
+    return output * cell.tanh(), cell
 
 
 def cross_entropy(
@@ -75,7 +80,7 @@ def cross_entropy(
         state = step(state, from_word)
         outputs.append(state[0])
     logits = model.to_words(model.drop(torch.stack(outputs).flatten(0, 2)[real]))
-    return functional.cross_entropy(logits, targets.flatten()[real])
+    return fused(functional.cross_entropy)(logits, targets.flatten()[real])
 
 
 def roll_out(
@@ -119,26 +124,10 @@ def beam_search(
     model: Att2in, features: Features, beam_size: int, max_length: int
 ) -> tuple[Float[Tensor, " images"], Int[Tensor, "images time"]]:
     """Returns each image's best score and sentence."""
-    step = Recurrence(model, model.to_regions(features).relu())
-    images = torch.arange(len(features), device=features.device)
-    state, scores = step.blank(1), features.new_zeros(len(features), 1)
-    tokens = torch.full((len(features), 1, max_length), PAD, device=features.device)
-    previous = torch.full_like(tokens[..., 0], START)
-    best_score, best = torch.full_like(scores[:, 0], -torch.inf), tokens[:, 0]
-    for time in range(max_length):
-        state = step(state, model.from_word(model.embedding(previous)))
-        totals = model.to_words(state[0]).log_softmax(-1, dtype=torch.float32)
-        totals[..., UNKNOWN] = -torch.inf
-        if not time:
-            totals[..., END] = -torch.inf
-        scores, picks = totals.add_(scores[..., None]).flatten(1).topk(beam_size)
-        parents, previous = (images[:, None], picks // totals.shape[-1]), picks % totals.shape[-1]
-        state, tokens = (state[0][parents], state[1][parents]), tokens[parents]
-        tokens[..., time] = previous
-        ended, beam = scores.masked_fill(previous != END, -torch.inf).max(1)
-        best = torch.where((ended > best_score)[:, None], tokens[images, beam], best)
-        best_score, scores = torch.maximum(ended, best_score), scores.masked_fill(previous == END, -torch.inf)
-    has_ended = best_score > -torch.inf
-    return torch.where(has_ended, best_score, scores[:, 0]), torch.where(
-        has_ended[:, None], best, tokens[:, 0]
-    )
+    advance = Recurrence(model, model.to_regions(features).relu())
+
+    def step(state: Any, previous: Int[Tensor, "images beams"]) -> tuple[State, Tensor]:
+        state = advance(state, model.from_word(model.embedding(previous)))
+        return state, model.to_words(state[0])
+
+    return static_beam_search(step, advance.blank(1), features, beam_size, max_length)
