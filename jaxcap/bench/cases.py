@@ -96,7 +96,9 @@ class Cases:
         )
 
     def transformer(self, variant: str) -> Work:
-        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.images, member=self.transformer_member())
+        stage, weights = self.stage(
+            CrossEntropy(), variant, self.sizes.images, member=self.transformer_member()
+        )
         return self._steps(stage, weights, 1)._replace(
             facts={"tokens": self._token_facts(self.sizes.images)["tokens"]}
         )

@@ -21,7 +21,7 @@ _SHORTEST_ROUND = 0.5
 class Worker:
     def __init__(self, module: str, folder: str) -> None:
         self.kind, self.folder = importlib.import_module(module).Cases, Path(folder)
-        self.prepared: dict[str, tuple[Work, int]] = {}
+        self.prepared: dict[str, tuple[Work, float]] = {}
 
     def start(self) -> dict[str, Any]:
         about = self.kind.start()
@@ -37,7 +37,7 @@ class Worker:
         for _ in range(2):
             seconds = work.seconds(1)
             times.append(time.perf_counter())
-        self.prepared[name] = work, max(round(_SHORTEST_ROUND / seconds), 1)
+        self.prepared[name] = work, seconds
         compiling = max((times[1] - times[0]) - (times[2] - times[1]), 0)
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
             1 if sys.platform == "darwin" else 1024
@@ -48,8 +48,9 @@ class Worker:
         }
 
     def round(self, name: str) -> float:
-        work, steps = self.prepared[name]
-        return work.seconds(steps)
+        work, last = self.prepared[name]
+        self.prepared[name] = work, (seconds := work.seconds(max(round(_SHORTEST_ROUND / last), 1)))
+        return seconds
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ class Beams(NamedTuple):
 
 class _Search(NamedTuple):
     state: Any
+    parents: Int[Array, "*sources beams"]
+    """Each live beam continues this row of the state. Reordered as it is read, the state is copied less."""
     live: Beams
     ended: Beams
 
@@ -55,7 +57,8 @@ def beam_search(
         return live.scores.max() / max_length**length_penalty > rank(ended)[-1]
 
     def extend(time: Int[Array, ""], memory: Any, search: _Search) -> _Search:
-        state, live, ended = search
+        state, parents, live, ended = search
+        state = jax.tree.map(lambda leaf: leaf.at[:, parents].get(mode="promise_in_bounds"), state)
         previous = jnp.where(time == 0, START, live.tokens[:, time - 1])
         state, (logits,) = step_fn(jax.tree.map(lambda leaf: leaf[None], memory), state, previous[None], time)
         too_soon = (time == 0) & (not allow_empty) & (jnp.arange(logits.shape[-1]) == END)
@@ -64,7 +67,8 @@ def beam_search(
         tokens = live.tokens[parents].at[:, time].set(words)
         ended = _joined(ended, Beams(tokens, jnp.where(words == END, scores, -jnp.inf)))
         return _Search(
-            jax.tree.map(lambda leaf: leaf[:, parents], state),
+            state,
+            parents,
             Beams(tokens, jnp.where(words == END, -jnp.inf, scores)),
             _best(ended, rank(ended), n_best),
         )
@@ -72,7 +76,8 @@ def beam_search(
     def start(state: Any) -> _Search:
         state = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (1, beam_size, *leaf.shape)), state)
         live = _empty(beam_size, max_length)
-        return _Search(state, live._replace(scores=live.scores.at[0].set(0)), _empty(n_best, max_length))
+        live = live._replace(scores=live.scores.at[0].set(0))
+        return _Search(state, jnp.arange(beam_size), live, _empty(n_best, max_length))
 
     def finish(live: Beams, ended: Beams) -> Beams:
         both = _joined(ended, live)  # each is in order already

@@ -4,6 +4,7 @@ Each sublayer is x + Dropout(Sublayer(LayerNorm(x))). Training sees all position
 decoding keeps each layer's keys and values, in `step`.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +17,7 @@ from jaxcap.errors import JaxcapError
 from jaxcap.nn.decoder import CHANNEL_DROPOUT_HELP, Decoder, EncoderDecoder, Readout
 from jaxcap.nn.linear import Linear
 from jaxcap.nn.multi_head import KeysAndValues, attend, attend_to_cache, sinusoids
-from jaxcap.nn.precision import matmul
+from jaxcap.nn.precision import activation_dtype, matmul
 from jaxcap.settings import setting
 
 Rows = Float[Array, "*rows width"]
@@ -44,12 +45,12 @@ class Layer(nn.Module):
 
     def setup(self) -> None:
         self.self_norm, self.source_norm, self.feedforward_norm = (nn.LayerNorm() for _ in range(3))
-        self.to_self = Linear(3 * self.width, replay=self.replay)
+        linear = functools.partial(Linear, replay=self.replay, half_output=True)
+        self.to_self, self.expand = linear(3 * self.width), linear(self.feedforward_width)
         self.from_self, self.to_query, self.from_source, self.contract = (
-            Linear(self.width, replay=self.replay) for _ in range(4)
+            linear(self.width) for _ in range(4)
         )
-        self.to_memory = Linear(2 * self.width)
-        self.expand = Linear(self.feedforward_width, replay=self.replay)
+        self.to_memory = linear(2 * self.width, replay=False)
 
     def self_attention(self, x: Rows, look: SelfAttention) -> Rows:
         return self.from_self(look(*jnp.split(self.to_self(self.self_norm(x)), [self.width], -1)))
@@ -115,7 +116,8 @@ class Transformer(Decoder):
             x += self.drop(layer.self_attention(x, look), f"{layer.name} self")
             x += self.drop(layer.feed_forward(x), f"{layer.name} feed-forward")
         x = self.encoder_norm(x)
-        blank = KeysAndValues.split(jnp.zeros((len(x), self.cache_length, 2 * self.width)), self.heads)
+        zeros = jnp.zeros((len(x), self.cache_length, 2 * self.width), activation_dtype())
+        blank = KeysAndValues.split(zeros, self.heads)
         memory = Memory([layer.remember(x, self.heads) for layer in self.decoder], mask)
         return memory, Cache([blank] * self.layers, jnp.zeros(len(x), jnp.int32))
 

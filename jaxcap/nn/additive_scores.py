@@ -1,7 +1,7 @@
 """The scores `scorer . tanh(key + query)` of additive attention, for every pair of a sentence and a position.
 
 The tanh is the largest array of a step, so the gradient computes it again rather than keep it for every step.
-An accelerator fuses the plain formula into one pass. A CPU does not, and gets a version of its own.
+A CPU, and a GPU under bfloat16, find it from exponentials of the keys and the queries, which are fewer.
 """
 
 import functools
@@ -14,6 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcap.nn.branching import largest_under_vmap
+from jaxcap.nn.precision import uses_bfloat16
 
 Keys = Float[Array, "sources positions width"]
 Queries = Float[Array, "sources sentences width"]
@@ -25,11 +26,14 @@ _MOST_PARTS = 8
 _LARGEST_KEY, _LARGEST_QUERY = 43.0, 30.0
 """exp(2x) fits float32 up to the first. Clipping a key there is exact while no query passes the second, since
 tanh has long saturated at their difference."""
+_LARGEST_ON_A_GPU = 170.0
+"""exp(x / 2) fits float32 up to this. Clipping matters only where a key and a query of that size cancel, and
+bfloat16 leaves no digit of such a sum."""
 
 
 @jax.custom_vjp
 def additive_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
-    return _by_platform(_cpu_scores, plain_scores, keys, queries, scorer)
+    return _by_platform(_cpu_scores, _gpu_scores, plain_scores, keys, queries, scorer)
 
 
 def plain_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
@@ -48,22 +52,33 @@ def _plain_gradients(keys: Keys, queries: Queries, scorer: Scorer, cotangent: Sc
     return scorer * to_keys, scorer * to_queries, -lax.optimization_barrier(to_scorer).sum((0, 1))
 
 
-def _by_platform(from_exponentials: Callable, plain: Callable, *inputs: Array) -> Any:
-    """Calls `from_exponentials` with exp(2 keys) and exp(2 queries) on a CPU, if that is exact."""
+def _by_platform(cpu: Callable, gpu: Callable, plain: Callable, *inputs: Array) -> Any:
+    """Calls `cpu` with exp(2 keys) and exp(2 queries), if that is exact, or `gpu` with their fourth roots."""
 
     def on_cpu(keys: Keys, queries: Queries, *rest: Array) -> Any:
         # Outside the branches, the compiler can fuse this, and hoist the keys' part out of a scan.
         exponentials = [jnp.exp(2 * jnp.clip(x, -_LARGEST_KEY, _LARGEST_KEY)) for x in (keys, queries)]
-        quick = from_exponentials(*exponentials, *rest)
+        quick = cpu(*exponentials, *rest)
         is_inexact = largest_under_vmap(jnp.abs(queries).max() > _LARGEST_QUERY)
         return lax.cond(is_inexact, lambda: plain(keys, queries, *rest), lambda: quick)
 
-    return lax.platform_dependent(*inputs, cpu=on_cpu, default=plain)
+    def on_gpu(keys: Keys, queries: Queries, *rest: Array) -> Any:
+        roots = [jnp.exp(jnp.clip(x, -_LARGEST_ON_A_GPU, _LARGEST_ON_A_GPU) / 2) for x in (keys, queries)]
+        return gpu(*roots, *rest)
+
+    return lax.platform_dependent(
+        *inputs, cpu=on_cpu, cuda=on_gpu if uses_bfloat16() else plain, default=plain
+    )
 
 
 def _tanh(keys: Keys, queries: Queries) -> Float[Array, "sources sentences positions width"]:
     """Returns tanh(key + query) from exp(2 key) and exp(2 query), at the cost of one division for a pair."""
     return 1 - 2 / (1 + keys[:, None] * queries[:, :, None])
+
+
+def _tanh_of_roots(keys: Keys, queries: Queries) -> Float[Array, "sources sentences positions width"]:
+    """Returns tanh(key + query) from exp(key / 2) and exp(query / 2), whose wider range spares a branch."""
+    return 1 - 2 / (1 + (keys[:, None] * queries[:, :, None]) ** 4)
 
 
 def _parts(*arrays_and_axes: tuple[Array, int]) -> Iterator[tuple[Array, ...]]:
@@ -97,7 +112,23 @@ def _cpu_gradients(keys: Keys, queries: Queries, scorer: Scorer, cotangent: Scor
     return scorer * _summed(to_keys, 1), scorer * _summed(to_queries, 2), jnp.ones(len(to_scorer)) @ to_scorer
 
 
+def _gpu_scores(keys: Keys, queries: Queries, scorer: Scorer) -> Scores:
+    return (_tanh_of_roots(keys, queries) * scorer).sum(-1)
+
+
+def _gpu_gradients(keys: Keys, queries: Queries, scorer: Scorer, cotangent: Scores) -> Gradients:
+    weights = cotangent[..., None]
+    to_keys: Any = sum(w * (1 - _tanh_of_roots(keys, q) ** 2) for q, w in _parts((queries, 1), (weights, 1)))
+    terms = [(w, _tanh_of_roots(k, queries)) for k, w in _parts((keys, 1), (weights, 2))]
+    to_queries: Any = sum(w * (1 - tanh**2) for w, tanh in terms)
+    to_scorer: Any = sum(w * tanh for w, tanh in terms)
+    to_scorer = lax.optimization_barrier(_summed(to_scorer, 2)).sum((0, 1))
+    return scorer * _summed(to_keys, 1), scorer * _summed(to_queries, 2), to_scorer
+
+
 additive_scores.defvjp(
     lambda *inputs: (additive_scores(*inputs), inputs),
-    lambda inputs, cotangent: _by_platform(_cpu_gradients, _plain_gradients, *inputs, cotangent),
+    lambda inputs, cotangent: _by_platform(
+        _cpu_gradients, _gpu_gradients, _plain_gradients, *inputs, cotangent
+    ),
 )

@@ -49,6 +49,9 @@ class Record(NamedTuple):
     logits: Float[Any, "*time sources sentences vocabulary"]
 
 
+NO_RECORD = Record({}, {}, {}, None)
+
+
 def padded_size(size: int) -> int:
     """Rounds a vocabulary's size up to a multiple of the accelerator's matrix unit."""
     return -(-size // MATRIX_UNIT) * MATRIX_UNIT
@@ -136,18 +139,17 @@ class BoundDecoder:
         state: Any,
         tokens: Int[Array, "time sources sentences"],
         seeds: Seeds = None,
-        record: Record | None = None,
+        record: Record = NO_RECORD,
     ) -> Readout:
         """Returns the readout at each time, given the `tokens` before that time.
 
         `record` holds the activations to replay, from the rollout that chose these tokens under these seeds.
         """
         is_parallel = hasattr(self.model, "all_steps")
-        length, unroll = len(tokens), 1 if record or is_parallel else scan_unroll()
+        length, unroll = len(tokens), 1 if record is not NO_RECORD or is_parallel else scan_unroll()
         # A remainder would be sliced off every stacked array, and joined to it again.
         tokens = jnp.pad(tokens, ((0, -length % unroll), (0, 0), (0, 0)), constant_values=PAD)
         steps, _, sentences = tokens.shape
-        record = record or Record({}, {}, {}, None)
         timed = None if seeds is None else noise.derive(seeds, jnp.arange(steps)[:, None, None])
         previous = jnp.concatenate([jnp.full_like(tokens[:1], START), tokens[:-1]])
         xs, _ = self.call("embed", timed, previous, replayed=record.embed)

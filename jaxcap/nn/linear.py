@@ -22,7 +22,7 @@ from jaxtyping import Array, Float
 
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.padding import input_gradient, weight_gradient
-from jaxcap.nn.precision import matmul, matmul_forward, operand, transposed
+from jaxcap.nn.precision import activation_dtype, matmul, matmul_forward, operand, transposed
 
 CALLS = "linear_calls"
 PROBES = "linear_probes"
@@ -51,6 +51,8 @@ class Linear(nn.Module):
     replay: bool = False
     """Reward training then reuses the rollout's output. In `embed`, `step` and `readout`, the input must
     start with the axes of the tokens, `[time,] sources, sentences`."""
+    half_output: bool = False
+    """Under bfloat16 on an accelerator, the output and its gradients are then bfloat16 too."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows width"]:
@@ -59,6 +61,8 @@ class Linear(nn.Module):
         if self.has_variable(PROBES, "probes"):
             backward: Array = self.get_variable("params", "transposed")
             y = _deferred_matmul(x, matrix, backward, self.get_variable(PROBES, "probes"))
+        elif self.half_output and activation_dtype() == jnp.bfloat16:
+            y = operand(x) @ operand(matrix)
         elif self.replay and not is_plain.get():
             y = _token_matmul(x, matrix)
         else:
@@ -70,7 +74,9 @@ class Linear(nn.Module):
             if recorded.shape != y.shape:
                 raise JaxcapError(f"{self.name} does not work on each token, so it cannot have replay=True.")
             y = _replayed(y, recorded)
-        return y + self.param("bias", nn.initializers.zeros, (self.width,)) if self.use_bias else y
+        if not self.use_bias:
+            return y
+        return y + self.param("bias", nn.initializers.zeros, (self.width,)).astype(y.dtype)
 
 
 def frozen(params: Params) -> Params:

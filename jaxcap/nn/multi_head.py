@@ -27,9 +27,10 @@ def attend(
 ) -> tuple[Float[Array, "*rows queries width"], Float[Array, "*rows queries positions"]]:
     """Returns softmax(Q Kᵀ / √d) V with the heads side by side, and the mean of their weights."""
     *_, heads, _, head_width = seen.values.shape
-    scores = _by_head(queries, heads) @ seen.keys * head_width**-0.5
+    scores = (_by_head(queries, heads) @ seen.keys).astype(jnp.float32) * head_width**-0.5
     weights = jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, IMPOSSIBLE))
-    return (weights @ seen.values).swapaxes(-2, -3).reshape(queries.shape), weights.mean(-3)
+    context = weights.astype(seen.values.dtype) @ seen.values
+    return context.swapaxes(-2, -3).reshape(queries.shape), weights.mean(-3)
 
 
 def attend_to_cache(

@@ -1,4 +1,4 @@
-"""Matmuls with bfloat16 operands and float32 sums. Everything around them stays float32."""
+"""Matmuls with bfloat16 operands and float32 sums. All else is float32, unless a layer asks otherwise."""
 
 import contextlib
 import functools
@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
+
+from jaxcap.nn.platform import on_accelerator
 
 
 @functools.cache
@@ -31,10 +33,18 @@ def use_precision(precision: str) -> contextlib.AbstractContextManager[Any]:
     return jax.default_matmul_precision(resolve_precision(precision))
 
 
+def uses_bfloat16() -> bool:
+    return jax.default_matmul_precision.value == "bfloat16"
+
+
 def operand(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Casts an operand of a matmul to the precision in use."""
-    low = jax.default_matmul_precision.value == "bfloat16"
-    return x.astype(jnp.bfloat16 if low else jnp.float32)
+    return x.astype(jnp.bfloat16 if uses_bfloat16() else jnp.float32)
+
+
+def activation_dtype() -> Any:
+    """Returns the type for large activations. Only an accelerator gains by keeping them in bfloat16."""
+    return jnp.bfloat16 if uses_bfloat16() and on_accelerator() else jnp.float32
 
 
 @jax.custom_vjp

@@ -217,6 +217,9 @@ class Task(abc.ABC):
         counts = {f: n for f, n in parent.assets.sizes.items() if n < assets.sizes[f]} if parent else {}
         if parent and not counts:
             return parent.params
+        # A GPU takes many times as long to compile the random numbers. JAX_PLATFORMS may rule the CPU out.
+        backend = "cpu" if "cpu" in (jax.config.values["jax_platforms"] or "cpu") else None
+        key = jax.device_put(key, jax.local_devices(backend=backend)[0])
         fresh = jax.device_get(jax.jit(lambda key: self.init(assets, key))(key))
 
         def shapes_of(model: Any) -> Params:

@@ -48,17 +48,19 @@ class Batches:
         self.size = min(config.train.batch_size, -(-len(lengths) // devices.count) * devices.count)
         self.plan = Plan(lengths, self.size, config.seed, **bucketing)
         self.steps_per_epoch, self.devices, self.load = self.plan.steps_per_epoch, devices, load
+        self.padded_lengths = list(self.plan.bounds)
+        """The step is compiled for each of these. Leaving out some but the last only adds padding."""
         self.threads, self._count = 1 if devices.are_cpus else 4, len(lengths)
 
     def between(self, start: int, stop: int) -> Generator[Batch, None, None]:
         yield from prefetched(range(start, stop), self.at, self.threads)
 
     def length_at(self, step: int) -> int:
-        return self.plan.batch(step)[1]
+        return min(length for length in self.padded_lengths if length >= self.plan.batch(step)[1])
 
     def at(self, step: int) -> Batch:
-        rows, length = self.plan.batch(step)
-        batch = self.load(Selection(self.devices.share(rows), length, rows))
+        rows, _ = self.plan.batch(step)
+        batch = self.load(Selection(self.devices.share(rows), self.length_at(step), rows))
         return self.devices.split(
             batch._replace(positions=self.devices.share(np.arange(self.size, dtype=np.int32)))
         )

@@ -1,5 +1,6 @@
 """Data parallelism: one mesh axis, replicated parameters and a split batch."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,11 +16,21 @@ from jaxcap.errors import JaxcapError
 AXIS = "data"
 WHOLE = PartitionSpec()
 SPLIT = PartitionSpec(AXIS)
-_CUDA_GRAPHS = {"xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE"}
-"""With WHILE a decoding loop is part of a CUDA graph.
+_NVIDIA_OPTIONS = {
+    # With WHILE a loop is part of a CUDA graph. Otherwise the host reads its condition after each word.
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE",
+    # This pass has the host compute the offsets of a scan's slices, which keeps the scan out of the graph.
+    "xla_disable_hlo_passes": "dynamic-slice-annotator",
+    "xla_gpu_enable_dynamic_slice_fusion": False,
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+}
 
-Otherwise the host reads its condition after each word.
-"""
+
+def _nvidia_options() -> dict[str, Any]:
+    """Returns the compiler's options, but for those that the user has set in XLA_FLAGS."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in _NVIDIA_OPTIONS.items() if f"--{name}=" not in flags}
 
 
 class Devices:
@@ -29,7 +40,7 @@ class Devices:
         self.mesh = Mesh(np.array(ordered), (AXIS,))
         self.count = len(ordered)
         self.are_cpus = ordered[0].platform == "cpu"
-        self._options = _CUDA_GRAPHS if "nvidia" in ordered[0].device_kind.lower() else None
+        self._options = _nvidia_options() if "nvidia" in ordered[0].device_kind.lower() else None
         self.hosts = len({device.process_index for device in ordered})
         self.host = jax.process_index() if self.hosts > 1 else 0
 

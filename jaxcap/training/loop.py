@@ -152,8 +152,11 @@ class _StageRun:
     def run(self) -> None:
         loop, record = self.loop, self.record
         with loop.timed("compiling"):
-            memory.check_batch_fits(self.stage, self.state, self.stage.batches.devices)
-            self.stage.compile_ahead(self.state, record.step)
+            self.stage.compile_ahead(
+                self.state,
+                record.step,
+                lambda: memory.check_batch_fits(self.stage, self.state, self.stage.batches.devices),
+            )
             runtime.release_freed_memory()
         if self.drops_later_stages:
             loop.commit()  # what was dropped must leave the record before it leaves the log

@@ -49,6 +49,11 @@ def release_freed_memory() -> None:
 
 
 def side_by_side(compilations: Iterable[Callable[[], object]], alone: bool = False) -> None:
-    """Runs the jobs on threads, one for every four cores, since each compilation keeps several busy."""
-    with ThreadPoolExecutor(1 if alone else max((os.cpu_count() or 1) // 4, 1)) as threads:
+    """Runs the jobs on threads, one for every two cores, since parts of a compilation keep several busy."""
+    count = 1 if alone else (os.cpu_count() or 1) // 2
+    if count < 2:
+        for job in compilations:
+            job()
+        return
+    with ThreadPoolExecutor(count) as threads:
         list(threads.map(lambda job: job(), compilations))

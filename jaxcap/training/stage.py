@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -84,16 +85,20 @@ class Stage:
         """Returns the compiled step, which takes the state, `arguments` and a batch."""
         return self.batches.devices.map_update(self.step, self.arguments)
 
-    def compile_ahead(self, state: Tree, first_step: int) -> None:
-        """Compiles the step for each length that the coming batches have, so that none stalls the loop."""
+    def compile_ahead(self, state: Tree, first_step: int, compile_longest: Callable[[], object]) -> None:
+        """Compiles the step for each length that the coming batches have, so that none stalls the loop.
+
+        The greatest length is left to `compile_longest`, which starts first.
+        """
         update: Any = self.update
         steps = range(first_step, min(self.length, first_step + _STEPS_FORESEEN))
-        programs = (
-            update.lower(state, self.arguments, self.batches.shapes(self.batches.size, length))
-            for length in sorted({*map(self.batches.length_at, steps)})
+        shorter = {*map(self.batches.length_at, steps)} - {self.batches.plan.bounds[-1]}
+        others = (
+            update.lower(state, self.arguments, self.batches.shapes(self.batches.size, length)).compile
+            for length in sorted(shorter)
         )
         # Several hosts must compile in one order.
-        side_by_side((program.compile for program in programs), alone=self.batches.devices.hosts > 1)
+        side_by_side(itertools.chain([compile_longest], others), alone=self.batches.devices.hosts > 1)
 
     def optimizer(self, learning_rates: Mapping[str, Any], count: Any = 1) -> optax.GradientTransformation:
         return optimizer(self.config.train, self._schedule, learning_rates, count)

@@ -1,5 +1,6 @@
 """Training batches of sentence pairs, padded to a few lengths."""
 
+import bisect
 import logging
 from collections.abc import Iterable, Sequence
 
@@ -18,6 +19,9 @@ from jaxcap.training.batches import Batch, Batches, Selection
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
+
+_FREE_TOKENS = 4096
+"""An accelerator is hardly quicker with fewer tokens than this, so no shorter batch is worth compiling."""
 
 
 class TrainingPairs:
@@ -63,7 +67,12 @@ class TrainingPairs:
                 padded(targets[:, None], room) if needs.references else None,
             )
 
-        return Batches(self.lengths.max(1), load, config, self.devices, most_buckets=PAIR_BUCKETS)
+        batches = Batches(self.lengths.max(1), load, config, self.devices, most_buckets=PAIR_BUCKETS)
+        # A scan takes a step for each position, and a sample's room depends on the padding.
+        if hasattr(config.model, "all_steps") and not needs.references and not self.devices.are_cpus:
+            free = _FREE_TOKENS * self.devices.count // batches.size
+            del batches.padded_lengths[: max(bisect.bisect(batches.padded_lengths, free) - 1, 0)]
+        return batches
 
 
 def _encoded(pairs: Iterable[Pair], assets: TranslatorAssets, max_length: int) -> dict[str, np.ndarray]:
