@@ -281,7 +281,10 @@ class Cases:
 
     @functools.cache  # noqa: B019 (the loop and its bare step share one compilation)
     def _loop_stage(self, precision: str, steps: int) -> tuple[Stage, Params]:
-        return self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
+        stage, weights = self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
+        # Each validation writes a checkpoint, and this small set's epochs would end every few steps.
+        stage.config = stage.config.with_training(validate_every=steps + 1)
+        return stage, weights
 
     def _steps(self, stage: Stage, weights: Params, distinct: int) -> Work:
         """Times the compiled step, over batches that are on the device already."""

@@ -199,7 +199,12 @@ class Vocabulary:
 
         A subword that continues a word starts with a hyphen, as in `["play", "-ing", "<end>"]`.
         """
-        return [self._label(int(token)) for token in ids]
+        labels = self._labels
+        return [labels[token] if 0 <= token < len(labels) else _LABELS[UNKNOWN] for token in map(int, ids)]
+
+    @functools.cached_property
+    def _labels(self) -> list[str]:
+        return [self._label(token) for token in range(len(self))]
 
     def _label(self, token: int) -> str:
         if not RESERVED <= token < len(self) or self.entries[token].startswith(_REDACTED):

@@ -16,9 +16,11 @@ from jaxcap.config import LONGEST_SENTENCE
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.decoder import CHANNEL_DROPOUT_HELP, Decoder, EncoderDecoder, Readout
 from jaxcap.nn.linear import Linear
-from jaxcap.nn.multi_head import KeysAndValues, attend, attend_to_cache, sinusoids
+from jaxcap.nn.multi_head import KeysAndValues, Past, attend, attend_to_cache, sinusoids
 from jaxcap.nn.precision import activation_dtype, matmul
 from jaxcap.settings import setting
+
+_ALIGNMENT = 8
 
 Rows = Float[Array, "*rows width"]
 Output = tuple[Rows, Float[Array, "*rows positions"]]
@@ -32,7 +34,7 @@ class Memory(NamedTuple):
 
 
 class Cache(NamedTuple):
-    by_layer: Sequence[KeysAndValues]
+    by_layer: Sequence[Past]
     time: Int[Array, "*rows"]
 
 
@@ -116,16 +118,19 @@ class Transformer(Decoder):
             x += self.drop(layer.self_attention(x, look), f"{layer.name} self")
             x += self.drop(layer.feed_forward(x), f"{layer.name} feed-forward")
         x = self.encoder_norm(x)
-        zeros = jnp.zeros((len(x), self.cache_length, 2 * self.width), activation_dtype())
-        blank = KeysAndValues.split(zeros, self.heads)
+        if activation_dtype() == jnp.bfloat16:  # or XLA pads the keys and values for cuBLAS at every word
+            x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % _ALIGNMENT), (0, 0)))
+        blank = jnp.zeros(
+            (len(x), self.heads, self.cache_length, self.width // self.heads), activation_dtype()
+        )
         memory = Memory([layer.remember(x, self.heads) for layer in self.decoder], mask)
-        return memory, Cache([blank] * self.layers, jnp.zeros(len(x), jnp.int32))
+        return memory, Cache([(blank, blank)] * self.layers, jnp.zeros(len(x), jnp.int32))
 
     def embed(self, tokens: Int[Array, "time sources sentences"]) -> Rows:
         return self.embedding(tokens) * self.width**0.5
 
     def step(self, memory: Memory, state: Cache, x: Rows) -> tuple[Cache, Output]:
-        written: list[KeysAndValues] = []
+        written: list[Past] = []
 
         def look(query: Rows, both: Array) -> Rows:
             context, cache = attend_to_cache(query, both, state.by_layer[len(written)], state.time)
@@ -133,7 +138,7 @@ class Transformer(Decoder):
             return context
 
         # A token that the cache has no room for must not pass for a sound one.
-        has_room = state.time[..., None] < state.by_layer[0].values.shape[-2]
+        has_room = state.time[..., None] < state.by_layer[0][0].shape[-2]
         output = self.decode(
             memory, jnp.where(has_room, x + sinusoids(state.time, self.width), jnp.nan), look
         )

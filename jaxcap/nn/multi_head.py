@@ -8,11 +8,15 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxcap.tokens import IMPOSSIBLE
 
+ByHead = Float[Array, "*rows heads positions head_width"]
+Past = tuple[ByHead, ByHead]
+"""These are the keys and the values of a sentence's tokens so far."""
+
 
 class KeysAndValues(NamedTuple):
     keys: Float[Array, "*rows heads head_width positions"]
     """These are kept transposed, or each step of decoding would transpose them all again."""
-    values: Float[Array, "*rows heads positions head_width"]
+    values: ByHead
 
     @classmethod
     def split(cls, both: Float[Array, "*rows positions 2*width"], heads: int) -> "KeysAndValues":
@@ -25,29 +29,33 @@ def attend(
     seen: KeysAndValues,
     mask: Bool[Array, "*#rows #queries positions"],
 ) -> tuple[Float[Array, "*rows queries width"], Float[Array, "*rows queries positions"]]:
-    """Returns softmax(Q Kᵀ / √d) V with the heads side by side, and the mean of their weights."""
-    *_, heads, _, head_width = seen.values.shape
+    """Returns softmax(Q Kᵀ / √d) V with the heads side by side, and the mean of their weights.
+
+    Any keys past the mask's end are padding.
+    """
+    (*_, heads, padded, head_width), positions = seen.values.shape, mask.shape[-1]
+    mask = jnp.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(0, padded - positions)])
     scores = (_by_head(queries, heads) @ seen.keys).astype(jnp.float32) * head_width**-0.5
     weights = jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, IMPOSSIBLE))
     context = weights.astype(seen.values.dtype) @ seen.values
-    return context.swapaxes(-2, -3).reshape(queries.shape), weights.mean(-3)
+    return context.swapaxes(-2, -3).reshape(queries.shape), weights[..., :positions].mean(-3)
 
 
 def attend_to_cache(
     query: Float[Array, "*rows width"],
     new: Float[Array, "*rows 2*width"],
-    cache: KeysAndValues,
+    cache: Past,
     time: Int[Array, "*rows"],
-) -> tuple[Float[Array, "*rows width"], KeysAndValues]:
+) -> tuple[Float[Array, "*rows width"], Past]:
     """Writes one token's key and value into the cache, and attends over it up to that token."""
-    *_, heads, positions, _ = cache.values.shape
+    *_, heads, positions, _ = cache[0].shape
     ahead = jnp.arange(positions) - time[..., None, None]
-    now = KeysAndValues.split(new[..., None, :], heads)
-    is_now = ahead[..., None] == 0
-    cache = KeysAndValues(
-        jnp.where(is_now.mT, now.keys, cache.keys), jnp.where(is_now, now.values, cache.values)
+    keys, values = (
+        jnp.where(ahead[..., None] == 0, _by_head(now, heads), past)
+        for now, past in zip(jnp.split(new[..., None, :], 2, -1), cache, strict=True)
     )
-    return attend(query[..., None, :], cache, ahead <= 0)[0][..., 0, :], cache
+    context, _ = attend(query[..., None, :], KeysAndValues(keys.mT, values), ahead <= 0)
+    return context[..., 0, :], (keys, values)
 
 
 def sinusoids(time: Int[Array, "*rows"], width: int) -> Float[Array, "*rows width"]:

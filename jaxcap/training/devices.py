@@ -1,6 +1,5 @@
 """Data parallelism: one mesh axis, replicated parameters and a split batch."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,25 +11,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Int, Shaped
 
 from jaxcap.errors import JaxcapError
+from jaxcap.training.gpu_options import gpu_options
 
 AXIS = "data"
 WHOLE = PartitionSpec()
 SPLIT = PartitionSpec(AXIS)
-_NVIDIA_OPTIONS = {
-    # With WHILE a loop is part of a CUDA graph. Otherwise the host reads its condition after each word.
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONDITIONAL,WHILE",
-    # This pass has the host compute the offsets of a scan's slices, which keeps the scan out of the graph.
-    "xla_disable_hlo_passes": "dynamic-slice-annotator",
-    "xla_gpu_enable_dynamic_slice_fusion": False,
-    "xla_gpu_autotune_level": 0,
-    "xla_gpu_enable_triton_gemm": False,
-}
-
-
-def _nvidia_options() -> dict[str, Any]:
-    """Returns the compiler's options, but for those that the user has set in XLA_FLAGS."""
-    flags = os.environ.get("XLA_FLAGS", "")
-    return {name: value for name, value in _NVIDIA_OPTIONS.items() if f"--{name}=" not in flags}
 
 
 class Devices:
@@ -40,7 +25,7 @@ class Devices:
         self.mesh = Mesh(np.array(ordered), (AXIS,))
         self.count = len(ordered)
         self.are_cpus = ordered[0].platform == "cpu"
-        self._options = _nvidia_options() if "nvidia" in ordered[0].device_kind.lower() else None
+        self._options = gpu_options() if "nvidia" in ordered[0].device_kind.lower() else None
         self.hosts = len({device.process_index for device in ordered})
         self.host = jax.process_index() if self.hosts > 1 else 0
 
