@@ -201,7 +201,9 @@ class _StageRun:
                     self.state, metrics = stage.update(self.state, stage.arguments, next(batches))
                     record.step += 1
                     self.pending.append(metrics)
-                    jax.block_until_ready(self.pending[-1 - _STEPS_AHEAD : -_STEPS_AHEAD])
+                    # Fetched all together for a row of the log, the metrics would leave the devices idle.
+                    oldest = slice(-1 - _STEPS_AHEAD, -_STEPS_AHEAD)
+                    self.pending[oldest] = jax.device_get(self.pending[oldest])
                 advance(1)
                 if stage.config.profile and traced == _PROFILED_STEPS - 1:
                     self._accumulate()
