@@ -149,7 +149,7 @@ class Cases:
 
     def loop(self, variant: str) -> Work:
         steps = LOOP_STEPS * (1 if self.devices.are_cpus else 20)
-        stage, weights = self._loop_stage(_precision(variant), steps)
+        stage, weights = self._loop_stage("jaxcap" if variant == "bare_step" else variant, steps)
         facts = self._token_facts(self.sizes.dataset_images)
         if variant == "bare_step":
             bare = self._steps(stage, weights, LOOP_STEPS)
@@ -259,7 +259,8 @@ class Cases:
                 log_every=log_every,
             ),
             decode=Decoding(max_length=sizes.positions),
-        ).replace({"precision": _precision(variant)})
+            precision=_precision(variant),  # type: ignore[arg-type]
+        )
         return decoder_stages(config, assets, data)[-1], weights
 
     def transformer_member(self) -> Member:
@@ -280,8 +281,8 @@ class Cases:
         return Work(seconds, {"tokens": sizes.images * sizes.positions})
 
     @functools.cache  # noqa: B019 (the loop and its bare step share one compilation)
-    def _loop_stage(self, precision: str, steps: int) -> tuple[Stage, Params]:
-        stage, weights = self.stage(CrossEntropy(), f"jaxcap_{precision}", self.sizes.dataset_images, steps)
+    def _loop_stage(self, variant: str, steps: int) -> tuple[Stage, Params]:
+        stage, weights = self.stage(CrossEntropy(), variant, self.sizes.dataset_images, steps)
         # Each validation writes a checkpoint, and this small set's epochs would end every few steps.
         stage.config = stage.config.with_training(validate_every=steps + 1)
         return stage, weights

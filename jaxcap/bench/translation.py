@@ -24,7 +24,8 @@ def translator(sizes: Sizes, vocabulary: bytes, precision: str) -> tuple[Config,
         objective=CrossEntropy(label_smoothing=workload.SMOOTHING),
         train=Training(batch_size=sizes.images, learning_rate=workload.LEARNING_RATE),
         decode=Decoding(beam_size=sizes.sentences, max_length=sizes.positions),
-    ).replace({"precision": precision})
+        precision=precision,  # type: ignore[arg-type]
+    )
     return config, TRANSLATION.open_assets(config, dict.fromkeys(TRANSLATION.asset_files, vocabulary))
 
 

@@ -140,13 +140,15 @@ TINY = {"images": 2, "dataset_images": 8, "regions": 3, "channels": 5, "words": 
         "reward",
         "translate",
         "translate_beam",
-        *(pytest.param(case, marks=pytest.mark.slow) for case in ("transformer", "transformer_beam")),
+        *(pytest.param(case, marks=pytest.mark.slow) for case in ("han", "transformer", "transformer_beam")),
     ],
 )
-def test_each_case_runs_on_both_sides(case, tmp_path):
+def test_each_case_runs_on_both_sides(case, tmp_path, monkeypatch):
     from jaxcap.bench import cases
     from jaxcap.bench.baseline import cases as baseline
 
+    # This is a GPU's float32 variant, which --precision does not offer.
+    monkeypatch.setattr(cases, "_precision", lambda variant: "tensorfloat32")
     sizes = workload.Sizes(**TINY)
     works = [getattr(side.Cases(sizes, tmp_path), case)("default") for side in (cases, baseline)]
     assert all(np.isfinite(work.seconds(1)) for work in works)
