@@ -41,13 +41,20 @@ def restore(folder: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _late_writes_ignored() -> Iterator[None]:
-    """Hides the traceback that each write prints if it ends after another's failure closed the event loop."""
-    usual = sys.unraisablehook
+    """Hides the tracebacks of the writes that Orbax abandons when one fails.
+
+    Each is printed whenever that write ends or is collected, so after a failure they stay hidden.
+    """
+
+    def is_unrelated(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and "os_error_code" in str(record.exc_info[1]))
+
+    usual, logger = sys.unraisablehook, logging.getLogger("asyncio")
     sys.unraisablehook = lambda late: None if "Event loop is closed" in str(late.exc_value) else usual(late)
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
+    logger.addFilter(is_unrelated)
+    yield
+    logger.removeFilter(is_unrelated)
+    sys.unraisablehook = usual
 
 
 @contextlib.contextmanager

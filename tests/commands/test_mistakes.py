@@ -1,13 +1,21 @@
 """Each mistake gives a short message with the cause, and harms nothing."""
 
+import asyncio
+import contextlib
 import errno
+import gc
 import json
+import logging
 import shutil
 import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from jaxcap.errors import JaxcapError
+from jaxcap.training import checkpoints
 from tests.support import assert_same_run, finish, jaxcap, refusal, start, tiny
 
 
@@ -77,6 +85,29 @@ def test_a_disk_that_fills_in_a_checkpoint_or_the_cache_harms_neither(photos, tr
         assert not list(tmp_path.rglob(".partial-*"))
         jaxcap(*tiny(photos, tmp_path / "run", {"train.steps": steps}))
     assert_same_run(tmp_path / "run", trained)
+
+
+def test_a_second_failed_write_that_orbax_abandoned_prints_nothing(tmp_path, monkeypatch, caplog):
+    """Whether a real one is left over depends on which writes end together."""
+    abandoned = []
+
+    async def write():
+        raise ValueError("OUT_OF_RANGE: File too large [os_error_code='27']")
+
+    def save(*_, **__):
+        with contextlib.closing(asyncio.new_event_loop()) as loop:
+            abandoned.append(loop.create_task(write()))
+            loop.run_until_complete(write())
+
+    monkeypatch.setattr("orbax.checkpoint.Checkpointer.save", save)
+    monkeypatch.setattr(logging.getLogger("asyncio"), "filters", [])
+    monkeypatch.setattr("sys.unraisablehook", sys.unraisablehook)
+    with ThreadPoolExecutor() as thread, pytest.raises(JaxcapError, match="File too large"):
+        thread.submit(checkpoints.save, tmp_path / "best", {}).result()
+    abandoned.clear()
+    gc.collect()
+    logging.getLogger("asyncio").error("Something else")
+    assert [record.message for record in caplog.records if record.name == "asyncio"] == ["Something else"]
 
 
 def test_a_full_disk_is_called_one(photos, tmp_path, monkeypatch):
