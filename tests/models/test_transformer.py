@@ -4,9 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import jaxcap as api
 from jaxcap import functional, models
+from jaxcap.nn.bound import BoundDecoder, repeat_state
+from jaxcap.nn.precision import use_precision
 from jaxcap.tokens import END, PAD, START
 from tests.support import jaxcap, random_model, refusal
 
@@ -34,6 +37,33 @@ def test_cached_decoding_equals_the_full_pass_and_padding_changes_nothing(transl
         np.testing.assert_allclose(logits, whole[:, :, time], atol=1e-5)
         previous = TOKENS[..., time]
     assert np.isnan(step_fn(memory, state, previous, 6)[1]).all()
+
+
+def test_an_accelerators_bfloat16_activations_and_padded_memory_stay_close_to_float32(monkeypatch):
+    bound = random_model(models.TransformerTranslator(**SIZES), 9, (1,), spread=0.3)
+
+    def results():
+        def loss(params):
+            model = BoundDecoder(bound.model, params)
+            memory, state = model.encode(SOURCE)
+            readout = model.teacher_force(memory, state, TOKENS.transpose(2, 0, 1))
+            _, logits = model.decode_step_fn()(memory, repeat_state(state, 1), jnp.full((2, 1), START), 0)
+            return (readout.features**3).sum(), (
+                readout.attention,
+                logits[..., 4:9],
+                memory.by_layer[0].values,
+            )
+
+        gradients, (*outputs, values) = jax.jit(jax.grad(loss, has_aux=True))(bound.params)
+        return values, [ravel_pytree(gradients)[0], *outputs]
+
+    _, expected = results()
+    monkeypatch.setattr("jaxcap.nn.precision.on_accelerator", lambda: True)
+    with use_precision("bfloat16"):
+        values, found = results()
+    assert (values.dtype, values.shape[-2]) == (jnp.bfloat16, 8)
+    for ours, exact in zip(found, expected, strict=True):
+        assert ours.dtype == jnp.float32 and np.linalg.norm(ours - exact) < 0.02 * np.linalg.norm(exact)
 
 
 def test_channel_dropout_drops_a_channel_in_all_regions_and_only_in_training():

@@ -12,10 +12,17 @@ from jaxcap.nn.additive_scores import additive_scores, plain_scores
         (11, 13, 3, 6, -31, 30),
         (1, 18, 22, 0.01, 0, 0),
         (2, 3, 4, 1, 50, -49),
+        (2, 3, 4, 1, 160, -159),
         (2, 3, 4, 1, -1e4, 1e4),
     ],
 )
-def test_the_cpus_version_equals_the_plain_formula(sentences, positions, width, spread, key, query):
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_each_platforms_version_equals_the_plain_formula(
+    platform, sentences, positions, width, spread, key, query, monkeypatch
+):
+    if platform == "cuda":
+        monkeypatch.setattr("jaxcap.nn.additive_scores.uses_bfloat16", lambda: True)
+        monkeypatch.setattr("jax.lax.platform_dependent", lambda *inputs, cuda, **_: cuda(*inputs))
     draw = np.random.default_rng(0)
     keys, queries = (draw.normal(0, spread, (2, count, width)) for count in (positions, sentences))
     keys[0, 0, 0], queries[0, 0, 0] = key, query

@@ -10,7 +10,7 @@ from jaxcap.config import CrossEntropy, SelfCritical
 from jaxcap.nn import additive_scores, bound, padding
 from jaxcap.nn.encoders import winograd
 from jaxcap.nn.precision import matrix_gradient, use_precision
-from jaxcap.objectives import likelihood
+from jaxcap.objectives import likelihood, rollouts
 from jaxcap.objectives.cross_entropy import cross_entropy
 from jaxcap.objectives.rewards import build_reward
 from jaxcap.objectives.rollouts import RewardContext
@@ -60,8 +60,10 @@ def test_skipping_padding_and_unrolling_change_no_loss_or_gradient(objective, mo
     expected = gradient()
     monkeypatch.setattr(padding, "SMALLEST_SAVING", 1)
     monkeypatch.setattr(bound, "scan_unroll", lambda: 3)
-    monkeypatch.setattr(likelihood, "on_accelerator", lambda: True)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3, rtol=1e-4), gradient(), expected)
+    for module in (likelihood, rollouts):  # the second turns replay off
+        monkeypatch.setattr(module, "on_accelerator", lambda: True)
+        found = gradient()
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3, rtol=1e-4), found, expected)
 
 
 @pytest.mark.parametrize("sentences", [2, 9])

@@ -6,10 +6,14 @@ import jax
 import numpy as np
 import pytest
 
+from jaxcap.bench import translation
 from jaxcap.bench.cases import Cases
 from jaxcap.bench.workload import Sizes, features
-from jaxcap.config import CrossEntropy, Decoding, Mixer, SelfCritical
+from jaxcap.config import Config, CrossEntropy, Decoding, Mixer, SelfCritical, Training
 from jaxcap.generation.search import compiled, search_batch
+from jaxcap.models import TransformerTranslator
+from jaxcap.tasks.translation.task import TRANSLATION
+from jaxcap.training import gpu_options
 from tests.support import finish, start
 
 SIZES = Sizes(images=8, regions=3, channels=5, words=20, width=8, positions=9)
@@ -80,3 +84,26 @@ def test_another_seed_or_learning_rate_is_the_same_program(name, tmp_path):
         ).as_text()
 
     assert program(0, 0.001) == program(7, 0.03)
+
+
+def test_an_accelerator_pads_a_small_transformers_batches_to_one_length_and_gets_the_same_loss(tmp_path):
+    sizes, cases = Sizes(images=8, dataset_images=2_000, words=20), Cases(SIZES, tmp_path)
+    model = TransformerTranslator(width=4, feedforward_width=4, heads=1, layers=1, encoder_layers=1)
+    config = Config(model=model, train=Training(batch_size=8), precision="float32")
+    assets = TRANSLATION.open_assets(config, dict.fromkeys(TRANSLATION.asset_files, cases.vocabulary))
+    lengths, losses = [], []
+    for cases.devices.are_cpus in (True, False):
+        stage, weights = translation.stage(config, assets, sizes, cases.devices)
+        lengths.append([stage.batches.length_at(step) for step in range(20)])
+        batch = stage.batches.at(int(np.argmin(lengths[0])))
+        losses.append(stage.update(stage.initial_state(weights), stage.arguments, batch)[1]["loss"])
+    assert len(set(lengths[0])) == 2 and set(lengths[1]) == {max(lengths[0])}
+    np.testing.assert_allclose(*losses, rtol=1e-5)
+
+
+def test_the_gpus_options_leave_out_what_xla_lacks_and_what_the_user_has_set(monkeypatch):
+    monkeypatch.setitem(gpu_options._OPTIONS, "xla_gpu_option_of_another_version", 1)
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
+    kept = gpu_options.gpu_options.__wrapped__()
+    assert "xla_gpu_enable_command_buffer" in kept
+    assert not kept.keys() & {"xla_gpu_option_of_another_version", "xla_gpu_autotune_level"}
