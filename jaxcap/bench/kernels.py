@@ -79,7 +79,8 @@ def _instructions(body: str) -> Computation:
 
 
 def _bytes(shape: str) -> int:
-    arrays = re.findall(r"[a-z]+(\d*)\[([\d,]*)\]", shape)
+    """Leaves out the workspace that cuBLAS is given with each result, and hardly touches."""
+    arrays = re.findall(r"\b(?!s8)[a-z]+(\d*)\[([\d,]*)\]", shape)
     return sum(int(bits or 8) * math.prod(map(int, re.findall(r"\d+", sides))) for bits, sides in arrays) // 8
 
 
