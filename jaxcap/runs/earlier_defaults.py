@@ -44,6 +44,7 @@ _REPLACED: list[dict[str, dict[str, Any]]] = [
             "train": {"epochs": 5, "decay": 0.8, "weight_decay": 0.0, "average": 0.995},
         },
     },
+    {"best_captioner": {"members": 3}},
 ]
 """Each entry has the values that one revision of the experiment files replaced. To change a file, add one."""
 REVISION = len(_REPLACED)

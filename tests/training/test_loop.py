@@ -164,7 +164,9 @@ def test_a_signal_saves_first_and_the_resumed_run_equals_an_unbroken_one(tmp_pat
     assert log_rows(tmp_path / "broken") == log_rows(tmp_path / "whole")
 
 
-def test_a_batch_too_large_for_memory_names_one_that_fits(tmp_path, monkeypatch):
+@pytest.mark.parametrize("cores", [2, 16])
+def test_a_batch_too_large_for_memory_names_one_that_fits(cores, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: cores)  # many cores compile on threads
     monkeypatch.setattr(memory, "free_bytes", lambda devices: 2 << 20)
     with pytest.raises(JaxcapError, match=r"Use --train.batch_size=\d+") as refused:
         run(tmp_path, toy(batch_size=10**6))
