@@ -27,8 +27,8 @@ _LARGEST_KEY, _LARGEST_QUERY = 43.0, 30.0
 """exp(2x) fits float32 up to the first. Clipping a key there is exact while no query passes the second, since
 tanh has long saturated at their difference."""
 _LARGEST_ON_A_GPU = 170.0
-"""exp(x / 2) fits float32 up to this. Clipping matters only where a key and a query of that size cancel, and
-bfloat16 leaves no digit of such a sum."""
+"""exp(x / 2) fits float32 up to this. Clipping changes a tanh only if its key and query have opposite signs
+and are both past 160, which takes a model that has diverged."""
 
 
 @jax.custom_vjp
