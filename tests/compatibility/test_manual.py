@@ -15,6 +15,7 @@ import jaxcap as api
 from jaxcap import settings
 from jaxcap.experiment_files import built_in_experiments
 from jaxcap.main import VERBS, main
+from jaxcap.training.gpu_options import gpu_options
 from tests.support import ROOT, TINY, finish, jaxcap, log_rows, start
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -76,7 +77,7 @@ def test_every_flag_and_experiment_in_the_manual_exists():
     known |= {
         flag for name in built_in_experiments() for flag in settings.list_settings(api.experiment(name))
     }
-    known |= {flag.partition(".")[0] for flag in known}
+    known |= {flag.partition(".")[0] for flag in known} | gpu_options().keys()
     scripts = "".join(file.read_text() for file in (ROOT / "tpu_scripts").glob("*.sh"))
     for page in PAGES:
         text = page.read_text()
