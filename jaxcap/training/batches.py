@@ -56,11 +56,14 @@ class Batches:
         yield from prefetched(range(start, stop), self.at, self.threads)
 
     def length_at(self, step: int) -> int:
-        return min(length for length in self.padded_lengths if length >= self.plan.batch(step)[1])
+        return self._rounded_up(self.plan.batch(step)[1])
+
+    def _rounded_up(self, length: int) -> int:
+        return min(padded for padded in self.padded_lengths if padded >= length)
 
     def at(self, step: int) -> Batch:
-        rows, _ = self.plan.batch(step)
-        batch = self.load(Selection(self.devices.share(rows), self.length_at(step), rows))
+        rows, length = self.plan.batch(step)
+        batch = self.load(Selection(self.devices.share(rows), self._rounded_up(length), rows))
         return self.devices.split(
             batch._replace(positions=self.devices.share(np.arange(self.size, dtype=np.int32)))
         )

@@ -51,7 +51,7 @@ def release_freed_memory() -> None:
 def side_by_side(compilations: Iterable[Callable[[], object]], alone: bool = False) -> None:
     """Runs the jobs on threads, one for every two cores, since parts of a compilation keep several busy."""
     count = 1 if alone else (os.cpu_count() or 1) // 2
-    if count < 2:
+    if count < 2:  # a pool would trace every program before it raised the first job's error
         for job in compilations:
             job()
         return

@@ -19,6 +19,8 @@ from jaxcap.tokens import END, PAD, START
 Features = Float[Tensor, "images regions channels"]
 State = tuple[Float[Tensor, "images sentences width"], Float[Tensor, "images sentences width"]]
 
+_fused_cross_entropy = fused(functional.cross_entropy)
+
 
 class Recurrence:
     """This holds a batch's memory, and takes one step for all of its sentences."""
@@ -80,7 +82,7 @@ def cross_entropy(
         state = step(state, from_word)
         outputs.append(state[0])
     logits = model.to_words(model.drop(torch.stack(outputs).flatten(0, 2)[real]))
-    return fused(functional.cross_entropy)(logits, targets.flatten()[real])
+    return _fused_cross_entropy(logits, targets.flatten()[real])
 
 
 def roll_out(
