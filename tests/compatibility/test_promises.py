@@ -1,6 +1,7 @@
 """Whatever a release wrote must open. Add to the stored runs, and never change or remove one.
 
 `format-N` holds tiny models, trained on generated data, and `outputs.json` has what each predicted then.
+It also has the flags of each finished run that was trained on `format-2/data`.
 `unfinished` holds runs that were stopped at their last stage's third step, and `runs.json` has the flags of
 each and the losses that it logged when it was not stopped. `defaults.jsonl` has each experiment's settings.
 """
@@ -21,6 +22,7 @@ STORED = HERE / "format-1"
 OUTPUTS = {
     path.parent / name: then for path in HERE.glob("*/outputs.json") for name, then in read_json(path).items()
 }
+FINISHED = sorted(folder for folder, then in OUTPUTS.items() if "flags" in then)
 UNFINISHED = {
     path.parent / name: then for path in HERE.glob("*/*/runs.json") for name, then in read_json(path).items()
 }
@@ -46,6 +48,19 @@ def test_the_stored_run_folder_goes_on(tmp_path):
     api.train(config.replace({"workdir": folder, "train.steps": config.train.steps + 2}))
     assert log_rows(folder)[:-1] == log_rows(STORED / "classification-run")
     assert log_rows(folder)[-1]["loss"] < 0.1 and "Accuracy" in jaxcap("compare", folder).out
+
+
+@pytest.mark.parametrize("folder", FINISHED, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
+def test_a_finished_run_compares_and_goes_on_under_its_command(folder, tmp_path, monkeypatch):
+    for part in (folder, HERE / "format-2/data"):
+        shutil.copytree(part, tmp_path / part.name)
+    monkeypatch.chdir(tmp_path)
+    name, then = folder.name, OUTPUTS[folder]
+    assert "decoded again" not in jaxcap("compare", folder, name).err
+    longer = then["flags"] | {"train.steps": then["flags"]["train.steps"] + 2}
+    run = api.train(api.experiment(then["experiment"], **longer, workdir=name))
+    assert log_rows(tmp_path / name)[:-1] == log_rows(folder)
+    assert api.load(name).evaluate() == run.results["test"]
 
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED), ids=lambda folder: "/".join(folder.parts[-3::2]))
