@@ -44,9 +44,11 @@ def open_image(source: Path | Image.Image) -> Image.Image:
     raise JaxcapError(f"Cannot read {name}: {cause}.")
 
 
-def load_pixels(source: Path | Image.Image, size: int) -> UInt8[np.ndarray, "size size 3"]:
+def load_pixels(
+    source: Path | Image.Image, size: int, resampling: str = "bicubic"
+) -> UInt8[np.ndarray, "size size 3"]:
     """Returns the whole image, stretched to a square: a crop would cut off things that the captions name."""
-    return np.array(open_image(source).resize((size, size), Image.Resampling.BICUBIC))
+    return np.array(open_image(source).resize((size, size), Image.Resampling[resampling.upper()]))
 
 
 def list_images(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Each encoder against the library that publishes its weights."""
 
+import json
 import sys
 from unittest import mock
 
@@ -7,10 +8,12 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from PIL import Image
 
 from jaxcap.errors import JaxcapError
-from jaxcap.nn.encoders import load_encoder
+from jaxcap.nn.encoders import encoder_from_bytes, load_encoder
 from jaxcap.nn.encoders.hub import ALIASES, find_weights
+from jaxcap.tasks.images.features import FeatureExtractor
 
 torch = pytest.importorskip("torch")
 
@@ -106,6 +109,7 @@ def test_small_random_transformers_match_hugging_faces(tmp_path):
 
     sizes = SMALL | {"intermediate_size": 512}
     both = library.SiglipModel(library.SiglipConfig(vision_config=sizes, text_config=sizes))
+    both.config.save_pretrained(tmp_path)
     encoder = load_encoder(saved_at_random(both, file))
     assert_agrees(encoder, as_cells(both.vision_model), 0.5, 0.5)
     assert len(encoder.content) < file.stat().st_size / 2
@@ -133,6 +137,7 @@ def test_published_transformers_match_hugging_faces(name, scaling, real_data):
         ALIASES[name]
     )
     assert_agrees(encoder, as_cells(model), *scaling)
+    assert encoder.module.resampling == ("bilinear" if name == "siglip2" else "bicubic")
 
 
 def test_other_files_are_refused_by_name(timm, tmp_path):
@@ -143,3 +148,49 @@ def test_other_files_are_refused_by_name(timm, tmp_path):
     for name, cause in [("mobilenetv2_050", "another architecture"), ("seresnet18", "not a plain ResNet")]:
         with pytest.raises(JaxcapError, match=cause):
             load_encoder(saved_at_random(timm.create_model(name), file))
+
+
+def test_a_config_that_names_another_architecture_with_the_same_weights_is_refused(timm, tmp_path):
+    saved_at_random(timm.create_model("resnetblur18"), tmp_path / "model.safetensors")
+    for config, cause in [
+        ({"architecture": "resnetblur18"}, "is a resnetblur18"),
+        ({"architecture": "resnet18", "model_args": {"act_layer": "silu"}}, "act_layer=silu"),
+        ({"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 128, 256]}}, "128 x 256"),
+    ]:
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        with pytest.raises(JaxcapError, match=cause):
+            load_encoder(str(tmp_path))
+
+
+def assert_reads_a_photo_as(encoder, oracle, side, resampling, mean, std):
+    photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (150, 90, 3), np.uint8))
+    pixels = (np.array(photo.resize((side, side), resampling))[None] / 255 - mean) / std
+    with torch.no_grad():
+        expected = oracle(torch.tensor(pixels).float().permute(0, 3, 1, 2))[0].flatten(1).T.numpy()
+    (actual,) = FeatureExtractor(encoder_from_bytes(encoder.content)).extract([photo])
+    np.testing.assert_allclose(actual, expected, rtol=2e-3, atol=2e-3 * expected.std())
+
+
+def test_timms_config_sets_the_preprocessing_and_a_stored_run_keeps_its_own(timm, tmp_path):
+    model = timm.create_model("resnet18")
+    stored = load_encoder(saved_at_random(model, tmp_path / "model.safetensors", 0.7))
+    given = {"input_size": [3, 96, 96], "interpolation": "bilinear", "mean": [0.1] * 3, "std": [0.7] * 3}
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": "resnet18", "pretrained_cfg": given}))
+    encoder = load_encoder(str(tmp_path))
+    assert_reads_a_photo_as(encoder, model.forward_features, 96, Image.BILINEAR, 0.1, 0.7)
+    assert encoder.fingerprint != stored.fingerprint and stored.has_weights_of(str(tmp_path))
+    assert encoder_from_bytes(stored.content).module.resampling == "bicubic"
+    assert encoder_from_bytes(encoder.tuned(encoder.params).content).module == encoder.module
+
+
+def test_a_transformers_configs_set_its_heads_activation_and_preprocessing(tmp_path):
+    library = pytest.importorskip("transformers")
+    sizes = SMALL | {"intermediate_size": 512, "num_attention_heads": 8}
+    vision = sizes | {"hidden_act": "gelu", "layer_norm_eps": 0.01, "image_size": 64}
+    both = library.SiglipModel(library.SiglipConfig(vision_config=vision, text_config=sizes))
+    saved_at_random(both, tmp_path / "model.safetensors")
+    both.config.save_pretrained(tmp_path)
+    given = {"resample": 2, "size": {"height": 64, "width": 64}, "image_mean": [0.3] * 3, "image_std": 0.4}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(given))
+    encoder = load_encoder(str(tmp_path))
+    assert_reads_a_photo_as(encoder, as_cells(both.vision_model), 64, Image.BILINEAR, 0.3, 0.4)

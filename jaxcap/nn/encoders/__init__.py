@@ -1,10 +1,13 @@
-"""Loads pretrained image encoders, which are told apart by the names of their weights."""
+"""Loads pretrained image encoders, by the names of their weights and by their published configs."""
 
 import contextlib
 import dataclasses
 import functools
 import hashlib
+import json
+import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -20,33 +23,58 @@ from jaxcap.nn.encoders import inception, resnet, transformers, vgg
 from jaxcap.nn.encoders.convolution import WINOGRAD, Published
 from jaxcap.nn.encoders.hub import find_weights
 from jaxcap.nn.encoders.pixels import Pixels
+from jaxcap.nn.encoders.published_config import CONFIG, published_fields
+
+log = logging.getLogger(__name__)
 
 PIXELS = "pixels"
 PREPROCESSING = "upright RGB, whole picture, bicubic, 1"
-"""This is part of each cache key: change it with anything that changes an image's features."""
+"""Part of each cache key, and of format 1's digests. An encoder's own fields are in its `content`."""
 _OWN = "own_features_shape"
 _TUNED = "tuned/"
+_FIELDS = "published_fields"
+"""The tensor that holds, as JSON, the module's fields on which its config departs from the defaults."""
 
 
 class _Family(NamedTuple):
     name: str
     telltale: str
-    read: Callable[[Published], tuple[Any, dict[str, Any]]]
+    architectures: str
+    """A pattern for the names, in a config, of the architectures that `read` gives exactly."""
+    read: Callable[..., tuple[Any, dict[str, Any]]]
     unused: tuple[str, ...] = ()
     """Runs need not keep the weights with these prefixes."""
 
 
 _FAMILIES = (
-    _Family("ResNet", "layer1.0.conv1.weight", resnet.from_published),
+    _Family("ResNet", "layer1.0.conv1.weight", r"(tv_)?resnet\d+", resnet.from_published),
     _Family(
-        "VGG-16 or VGG-19", "features.0.bias", vgg.from_published, ("pre_logits.", "head.", "classifier.")
+        "VGG-16 or VGG-19",
+        "features.0.bias",
+        "vgg1[69]",
+        vgg.from_published,
+        ("pre_logits.", "head.", "classifier."),
     ),
     _Family(
-        "Inception V3", "Mixed_7c.branch1x1.conv.weight", inception.from_published, ("AuxLogits.", "fc.")
+        "Inception V3",
+        "Mixed_7c.branch1x1.conv.weight",
+        "((tf|adv|gluon)_)?inception_v3",
+        inception.from_published,
+        ("AuxLogits.", "fc."),
     ),
-    _Family("DINOv2", "embeddings.cls_token", transformers.dinov2_from_published, ("embeddings.mask_token",)),
     _Family(
-        "SigLIP", "vision_model.head.probe", transformers.siglip_from_published, ("text_model.", "logit_")
+        "DINOv2",
+        "embeddings.cls_token",
+        "dinov2",
+        transformers.dinov2_from_published,
+        ("embeddings.mask_token",),
+    ),
+    _Family(
+        "SigLIP",
+        "vision_model.head.probe",
+        "siglip(_vision_model)?",
+        transformers.siglip_from_published,
+        ("text_model.", "logit_"),
     ),
 )
 
@@ -54,7 +82,7 @@ _FAMILIES = (
 @dataclasses.dataclass(frozen=True)
 class Encoder:
     module: Any
-    """This is a Flax module with an `image_size`, or None for the user's own features."""
+    """An `ImageEncoder`, or None for the user's own features."""
     params: Any
     content: bytes = b""
     """This is the safetensors file that a run keeps, and from which `load_encoder` makes this encoder again.
@@ -96,6 +124,13 @@ class Encoder:
             return (1, *self.params[_OWN].tolist())
         return jax.eval_shape(self.apply, self.params, _blank(self.module)).shape[1:]
 
+    def has_weights_of(self, name: str) -> bool:
+        """Tells whether `--encoder=name` holds these weights, whatever its config says of preprocessing."""
+        if name == PIXELS or not self.content:
+            return name == PIXELS and not self.content
+        ours, theirs = safetensors.numpy.load(self.content), _load_file(find_weights(name))[1]
+        return all(np.array_equal(ours[key], theirs.get(key, ())) for key in ours.keys() - {_FIELDS})
+
     def tuned(self, params: Any) -> "Encoder":
         """Returns the encoder with fine-tuned parameters, which its file holds beside the published ones."""
         named = {
@@ -117,41 +152,64 @@ def load_encoder(name: str) -> Encoder:
     if name == PIXELS:
         return encoder_from_bytes(b"")
     file = find_weights(name)
+    content, weights = _load_file(file)
+    if _OWN in weights:
+        return Encoder(None, weights, content)
+    family = _family_of(weights, name)
+    used = {key: tensor for key, tensor in weights.items() if not key.startswith(family.unused)}
+    fields = None if _FIELDS in used else published_fields(file.parent, family.architectures, name)
+    module, params = _read(name, family, used)
+    if fields is None and _FIELDS not in used:
+        log.warning(f"{name} has no {CONFIG} beside it, so it is taken for a plain {family.name}.")
+    # An encoder with the usual fields keeps its file as it is, and so its cached features.
+    if unusual := {key: value for key, value in (fields or {}).items() if getattr(module, key) != value}:
+        used[_FIELDS] = np.frombuffer(json.dumps(unusual, sort_keys=True).encode(), np.uint8)
+        module, params = _read(name, family, used)
+    return Encoder(module, params, content if used.keys() == weights.keys() else safetensors.numpy.save(used))
+
+
+def encoder_from_bytes(content: bytes) -> Encoder:
+    """Returns the encoder whose `content` this is."""
+    if not content:
+        return Encoder(Pixels(), {})
+    name, weights = "the run's encoder", safetensors.numpy.load(content)
+    if _OWN in weights:
+        return Encoder(None, weights, content)
+    return Encoder(*_read(name, _family_of(weights, name), weights), content)
+
+
+def _load_file(file: Path) -> tuple[bytes, dict[str, np.ndarray]]:
     try:
-        return encoder_from_bytes(file.read_bytes() or b" ", name)
+        content = file.read_bytes()
+        return content, safetensors.numpy.load(content)
     except (OSError, KeyError, safetensors.SafetensorError) as error:  # KeyError: a type that NumPy lacks
         raise JaxcapError(f"--encoder: {file} cannot be read as a safetensors file: {error}") from error
 
 
-def encoder_from_bytes(content: bytes, name: str = "the run's encoder") -> Encoder:
-    """Returns the encoder whose `content` this is."""
-    if not content:
-        return Encoder(Pixels(), {})
-    weights = safetensors.numpy.load(content)
-    if _OWN in weights:
-        return Encoder(None, weights, content)
+def _family_of(weights: Published, name: str) -> _Family:
     family = next((family for family in _FAMILIES if family.telltale in weights), None)
     if family is None:
         raise JaxcapError(
             f"--encoder: {name} holds another architecture ({min(weights, default='no weights')}, ...).\n"
             f"Give one of: {', '.join(family.name for family in _FAMILIES)}. Or use --features."
         )
-    used = {key: tensor for key, tensor in weights.items() if not key.startswith(family.unused)}
-    return Encoder(
-        *_read(name, family, used), content if len(used) == len(weights) else safetensors.numpy.save(used)
-    )
+    return family
 
 
 def _read(name: str, family: _Family, weights: Published) -> tuple[Any, Any]:
     tuned = {key.removeprefix(_TUNED): tensor for key, tensor in weights.items() if key.startswith(_TUNED)}
-    published = {k: v.astype(np.float32, copy=False) for k, v in weights.items() if not k.startswith(_TUNED)}
+    published = {
+        k: v.astype(np.float32, copy=False) for k, v in weights.items() if not k.startswith((_TUNED, _FIELDS))
+    }
+    saved = json.loads(weights[_FIELDS].tobytes()) if _FIELDS in weights else {}
+    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}
     refusal = f"--encoder: {name} is not a plain {family.name}"
     try:
-        module, params = family.read(published)
+        module, params = family.read(published, **fields)
         expected = jax.eval_shape(module.init, jax.random.key(0), _blank(module))["params"]
     except KeyError as error:
         raise JaxcapError(f"{refusal}: it lacks {error}.") from error
-    except (ValueError, TypeError, FlaxError) as error:
+    except (ValueError, TypeError, ZeroDivisionError, FlaxError) as error:
         raise JaxcapError(f"{refusal}: its layers have other shapes.") from error
     params = unflatten_dict(tuned, sep="/") or params
     ours, theirs = (

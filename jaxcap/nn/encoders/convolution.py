@@ -1,12 +1,11 @@
-"""The pixel scaling and the convolution layer that the image encoders share."""
+"""The convolution layer that the image encoders share."""
 
 from collections.abc import Mapping
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float
 
 from jaxcap.nn.encoders import winograd
 
@@ -14,17 +13,6 @@ WINOGRAD = "winograd"
 """This Flax collection holds transformed kernels. A layer uses Winograd's method only if it is given."""
 Published = Mapping[str, np.ndarray]
 """These are weights under PyTorch's names and in its layout."""
-
-_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
-
-
-def as_in_imagenet(pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
-    return (pixels.astype(jnp.float32) / 255 - _IMAGENET_MEAN) / _IMAGENET_STD
-
-
-def centred(pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
-    return pixels.astype(jnp.float32) / 127.5 - 1
 
 
 class Conv(nn.Module):

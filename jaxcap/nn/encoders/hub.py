@@ -1,9 +1,10 @@
-"""Finds or downloads the file of weights that `--encoder` names."""
+"""Finds or downloads the file of weights that `--encoder` names, with its config files beside it."""
 
 import logging
 from pathlib import Path
 
 from jaxcap.errors import JaxcapError
+from jaxcap.nn.encoders.published_config import CONFIG, PREPROCESSOR_CONFIG, needs_preprocessor_config
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +26,31 @@ def find_weights(name: str) -> Path:
             f"--encoder: there is no file {name}. Give a safetensors file, a hub name such as "
             f"{ALIASES['resnet50']}, or one of {', '.join(ALIASES)}, pixels."
         )
+    weights = _fetched(name, "model.safetensors")
+    # The cache keeps the files of one commit in a folder that is named for it.
+    _fetched(name, CONFIG, weights.parent.name, may_lack=True)
+    if needs_preprocessor_config(weights.parent):
+        _fetched(name, PREPROCESSOR_CONFIG, weights.parent.name, may_lack=True)
+    return weights
+
+
+def _fetched(name: str, file: str, commit: str | None = None, *, may_lack: bool = False) -> Path:
     import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
+    cached = huggingface_hub.try_to_load_from_cache(name, file, revision=commit)
     if isinstance(cached, str):  # asking the hub again could change the weights under a resumed run
         return Path(cached)
-    log.info(f"Fetching {name} from the Hugging Face hub")
+    log.info(f"Fetching {name}/{file} from the Hugging Face hub")
     verbosity = huggingface_hub.logging.get_verbosity()
     huggingface_hub.logging.set_verbosity_error()  # it would report each of its retries
     try:
-        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(name, file, revision=commit))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
+        if may_lack and isinstance(error, huggingface_hub.errors.RemoteEntryNotFoundError):
+            return Path(file)
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise JaxcapError(
-            f"--encoder: cannot fetch {name} from the Hugging Face hub ({cause}).\n"
+            f"--encoder: cannot fetch {name}/{file} from the Hugging Face hub ({cause}).\n"
             "Check the name and the connection, or pass --encoder=path/to/model.safetensors."
         ) from error
     finally:

@@ -1,12 +1,13 @@
 """Inception V3 (Szegedy et al. 2016) without its classifiers, in timm's and torchvision's layout."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
-from jaxcap.nn.encoders.convolution import Conv, Published, centred, folded
+from jaxcap.nn.encoders.base import HALF, Channels, ImageEncoder
+from jaxcap.nn.encoders.convolution import Conv, Published, folded
 
 Maps = Float[Array, "images h w c"]
 Layer = tuple[int, int | tuple[int, int]]
@@ -14,12 +15,14 @@ Layer = tuple[int, int | tuple[int, int]]
 _ROW, _COLUMN = (1, 7), (7, 1)
 
 
-class InceptionV3(nn.Module):
-    image_size: ClassVar[int] = 299
+class InceptionV3(ImageEncoder):
+    image_size: int = 299
+    mean: Channels = HALF
+    std: Channels = HALF
 
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 8 8 2048"]:
-        x = _unit(centred(pixels), "Conv2d_1a_3x3", 32, 3, 2, False)
+        x = _unit(self.normalised(pixels), "Conv2d_1a_3x3", 32, 3, 2, False)
         x = _unit(_unit(x, "Conv2d_2a_3x3", 32, 3, 1, False), "Conv2d_2b_3x3", 64, 3)
         x = _unit(_halved(x), "Conv2d_3b_1x1", 80, 1)
         x = _halved(_unit(x, "Conv2d_4a_3x3", 192, 3, 1, False))
@@ -74,6 +77,8 @@ def _mixed(x: Maps, name: str, plain: int, branches: list[Maps], pooled: int) ->
     return jnp.concatenate([_unit(x, f"{name}.branch1x1", plain, 1), *branches, mean], -1)
 
 
-def from_published(weights: Published) -> tuple[InceptionV3, dict[str, Any]]:
+def from_published(weights: Published, **fields: Any) -> tuple[InceptionV3, dict[str, Any]]:
     units = [name.removesuffix(".conv.weight") for name in weights if name.endswith(".conv.weight")]
-    return InceptionV3(), {unit: folded(weights, f"{unit}.conv", f"{unit}.bn", 1e-3) for unit in units}
+    return InceptionV3(**fields), {
+        unit: folded(weights, f"{unit}.conv", f"{unit}.bn", 1e-3) for unit in units
+    }

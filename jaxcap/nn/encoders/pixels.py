@@ -1,18 +1,17 @@
 """An encoder without weights, for generated scenes and quick tests."""
 
-from typing import ClassVar
-
-import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
+
+from jaxcap.nn.encoders.base import ImageEncoder
 
 CELLS = 4
 
 
-class Pixels(nn.Module):
+class Pixels(ImageEncoder):
     """Each cell of a 4 x 4 grid is described by its own pixels, its row and its column."""
 
-    image_size: ClassVar[int] = 32
+    image_size: int = 32
 
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 4 4 channels"]:
         count, side = len(pixels), self.image_size // CELLS

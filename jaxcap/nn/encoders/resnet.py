@@ -1,12 +1,13 @@
 """ResNet (He et al. 2016) without its classifier, read from weights in torchvision's and timm's layout."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any
 
 import flax.linen as nn
 from jaxtyping import Array, Float, UInt8
 
-from jaxcap.nn.encoders.convolution import Conv, Published, as_in_imagenet, folded
+from jaxcap.nn.encoders.base import ImageEncoder
+from jaxcap.nn.encoders.convolution import Conv, Published, folded
 
 
 class Block(nn.Module):
@@ -28,14 +29,13 @@ class Block(nn.Module):
         return nn.relu(x + y)
 
 
-class ResNet(nn.Module):
+class ResNet(ImageEncoder):
     blocks: tuple[int, ...]
     bottleneck: bool
-    image_size: ClassVar[int] = 224
 
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 7 7 channels"]:
-        x = Conv(64, 7, 2, name="conv1")(as_in_imagenet(pixels))
+        x = Conv(64, 7, 2, name="conv1")(self.normalised(pixels))
         x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))
         for stage, count in enumerate(self.blocks):
             for index in range(count):
@@ -44,7 +44,7 @@ class ResNet(nn.Module):
         return x
 
 
-def from_published(weights: Published) -> tuple[ResNet, dict[str, Any]]:
+def from_published(weights: Published, **fields: Any) -> tuple[ResNet, dict[str, Any]]:
     """Returns the ResNet that the weights' names describe and its parameters, or raises KeyError."""
     blocks = tuple(
         sum(bool(re.fullmatch(rf"layer{stage}\.\d+\.conv1\.weight", name)) for name in weights)
@@ -63,4 +63,4 @@ def from_published(weights: Published) -> tuple[ResNet, dict[str, Any]]:
             params.setdefault(in_block[1], {})[in_block[2]] = layer
         else:
             params[conv] = layer
-    return ResNet(blocks, bottleneck="layer1.0.conv3.weight" in weights), params
+    return ResNet(blocks, bottleneck="layer1.0.conv3.weight" in weights, **fields), params

@@ -4,7 +4,6 @@ Each gives its patches averaged two by two, which makes decoding as cheap as ove
 also carries the vector of the whole image, where most of the meaning is.
 """
 
-import functools
 import math
 import re
 from typing import Any
@@ -14,13 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from jaxcap.nn.encoders.convolution import Published, as_in_imagenet, centred
+from jaxcap.nn.encoders.base import HALF, Channels, ImageEncoder
+from jaxcap.nn.encoders.convolution import Published
 from jaxcap.nn.linear import Linear
 
 Tokens = Float[Array, "images tokens width"]
 _HEAD_WIDTH = 64
-_DINO_SIZE = 224
-_norm = functools.partial(nn.LayerNorm, epsilon=1e-6, use_fast_variance=False)
 _RENAMED = {
     r"^vision_model\.|encoder\.|embeddings\.|mlp\.|\.lambda1": "",
     r"^layers?\.": "layer",
@@ -34,11 +32,16 @@ _RENAMED = {
 }
 
 
-class Transformer(nn.Module):
+class Transformer(ImageEncoder):
     depth: int
     width: int
     patch: int
-    image_size: int
+    heads: int
+    epsilon: float = 1e-6
+    approximate_gelu: bool = False
+
+    def norm(self, name: str, x: Tokens) -> Tokens:
+        return nn.LayerNorm(self.epsilon, use_fast_variance=False, name=name)(x)
 
     def patches(self, x: Float[Array, "images size size 3"]) -> Tokens:
         side = self.image_size // self.patch
@@ -48,14 +51,14 @@ class Transformer(nn.Module):
 
     def attend(self, name: str, queries: Tokens, x: Tokens) -> Tokens:
         query, key, value = (
-            Linear(self.width, name=f"{name}.{part}")(source).reshape(*source.shape[:2], -1, _HEAD_WIDTH)
+            Linear(self.width, name=f"{name}.{part}")(source).reshape(*source.shape[:2], self.heads, -1)
             for part, source in (("query", queries), ("key", x), ("value", x))
         )
         mixed = nn.dot_product_attention(query, key, value).reshape(queries.shape)
         return Linear(self.width, name=f"{name}.out")(mixed)
 
-    def mlp(self, name: str, x: Tokens, *, approximate: bool) -> Tokens:
-        hidden = nn.gelu(Linear(4 * self.width, name=f"{name}.fc1")(x), approximate)
+    def mlp(self, name: str, x: Tokens) -> Tokens:
+        hidden = nn.gelu(Linear(4 * self.width, name=f"{name}.fc1")(x), self.approximate_gelu)
         return Linear(self.width, name=f"{name}.fc2")(hidden)
 
     def cells(self, patches: Tokens, whole: Tokens) -> Float[Array, "images rows columns 2*width"]:
@@ -68,51 +71,57 @@ class DINOv2(Transformer):
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 8 8 channels"]:
         first = self.param("cls_token", nn.initializers.zeros, (1, 1, self.width))
-        x = jnp.concatenate([first.repeat(len(pixels), 0), self.patches(as_in_imagenet(pixels))], 1)
+        x = jnp.concatenate([first.repeat(len(pixels), 0), self.patches(self.normalised(pixels))], 1)
         for name in (f"layer{index}" for index in range(self.depth)):
             scales = [self.param(f"{name}.layer_scale{i}", nn.initializers.ones, (self.width,)) for i in "12"]
-            normed = _norm(name=f"{name}.norm1")(x)
+            normed = self.norm(f"{name}.norm1", x)
             x += scales[0] * self.attend(name, normed, normed)
-            x += scales[1] * self.mlp(name, _norm(name=f"{name}.norm2")(x), approximate=False)
-        x = _norm(name="layernorm")(x)
+            x += scales[1] * self.mlp(name, self.norm(f"{name}.norm2", x))
+        x = self.norm("layernorm", x)
         return self.cells(x[:, 1:], x[:, :1])
 
 
-class SigLIP(Transformer):
+class SigLIP(Transformer, kw_only=True):  # type: ignore[call-arg]
+    approximate_gelu: bool = True
+    mean: Channels = HALF
+    std: Channels = HALF
+
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "images size size 3"]) -> Float[Array, "images 7 7 channels"]:
-        x = self.patches(centred(pixels))
+        x = self.patches(self.normalised(pixels))
         for name in (f"layer{index}" for index in range(self.depth)):
-            normed = _norm(name=f"{name}.norm1")(x)
+            normed = self.norm(f"{name}.norm1", x)
             x += self.attend(name, normed, normed)
-            x += self.mlp(name, _norm(name=f"{name}.norm2")(x), approximate=True)
-        x = _norm(name="layernorm")(x)
+            x += self.mlp(name, self.norm(f"{name}.norm2", x))
+        x = self.norm("layernorm", x)
         probe = self.param("head.probe", nn.initializers.zeros, (1, 1, self.width))
         whole = self.attend("head", probe.repeat(len(x), 0), x)
-        return self.cells(x, whole + self.mlp("head", _norm(name="head.layernorm")(whole), approximate=True))
+        return self.cells(x, whole + self.mlp("head", self.norm("head.layernorm", whole)))
 
 
-def dinov2_from_published(weights: Published) -> tuple[DINOv2, dict[str, Any]]:
+def dinov2_from_published(weights: Published, **fields: Any) -> tuple[DINOv2, dict[str, Any]]:
     named = _renamed(weights)
     width, *_, patch = named["patches.weight"].shape
     (positions,) = named.pop("position_embeddings")
     side = math.isqrt(len(positions))
-    resize = _bicubic(side, _DINO_SIZE // patch)
+    resize = _bicubic(side, fields.get("image_size", DINOv2.image_size) // patch)
     resized = np.einsum(
         "ar,bc,rcw->abw", resize, resize, positions[1:].reshape(side, side, -1), optimize=True
     )
     named |= {"positions": resized.reshape(-1, width), "cls_token": named["cls_token"] + positions[0]}
-    return DINOv2(_depth(named), width, patch, _DINO_SIZE), _as_params(named)
+    usual = {"heads": width // _HEAD_WIDTH}
+    return DINOv2(_depth(named), width, patch, **usual | fields), _as_params(named)
 
 
-def siglip_from_published(weights: Published) -> tuple[SigLIP, dict[str, Any]]:
+def siglip_from_published(weights: Published, **fields: Any) -> tuple[SigLIP, dict[str, Any]]:
     named = _renamed(weights)
     width, *_, patch = named["patches.weight"].shape
     named["positions"] = named.pop("position_embedding.weight")
     for kind in ("weight", "bias"):
         parts = np.split(named.pop(f"head.attention.in_proj_{kind}"), 3)
         named |= {f"head.{n}.{kind}": part for n, part in zip(("query", "key", "value"), parts, strict=True)}
-    return SigLIP(_depth(named), width, patch, patch * math.isqrt(len(named["positions"]))), _as_params(named)
+    usual = {"heads": width // _HEAD_WIDTH, "image_size": patch * math.isqrt(len(named["positions"]))}
+    return SigLIP(_depth(named), width, patch, **usual | fields), _as_params(named)
 
 
 def _renamed(weights: Published) -> dict[str, np.ndarray]:

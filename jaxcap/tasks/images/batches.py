@@ -87,9 +87,8 @@ class TrainingImages:
         def load(selection: Selection) -> Batch:
             chosen = images[selection.rows]
             if needs.image_size:
-                batch = Batch(
-                    np.stack([load_pixels(self.images[row].path, needs.image_size) for row in chosen])
-                )
+                resizing = needs.image_size, self.assets.encoder.module.resampling
+                batch = Batch(np.stack([load_pixels(self.images[row].path, *resizing) for row in chosen]))
             else:
                 batch = Batch(self.sources(chosen))
             if needs.targets:

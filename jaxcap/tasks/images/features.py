@@ -103,7 +103,7 @@ class FeatureExtractor:
         errors: dict[int, JaxcapError] = {}
         for row, image in enumerate(chunk):
             try:
-                pixels[row] = load_pixels(image, side)
+                pixels[row] = load_pixels(image, side, self.encoder.module.resampling)
             except JaxcapError as error:
                 errors[row] = error
         grids = np.asarray(self.apply(self.params, self.devices.split(pixels)))

@@ -128,7 +128,7 @@ class ImageTask(Task):
         is_same = config.features or (
             earlier["encoder"] == config.encoder and not Path(config.encoder).exists()
         )
-        if is_same or load_encoder(config.encoder).fingerprint == assets.encoder.fingerprint:
+        if is_same or assets.encoder.has_weights_of(config.encoder):
             return None
         return f"other --encoder: {earlier['encoder']}"
 

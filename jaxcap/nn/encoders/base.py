@@ -1,0 +1,26 @@
+"""The base class of image encoders, which says how a picture is resized and scaled for each."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+Channels = tuple[float, float, float]
+HALF = (0.5, 0.5, 0.5)
+
+
+class ImageEncoder(nn.Module, kw_only=True):  # type: ignore[call-arg]
+    """A module from square RGB pixels to a grid of features.
+
+    A run's file of weights holds only the fields that differ from their class's defaults, so those defaults
+    must never change.
+    """
+
+    image_size: int = 224
+    resampling: str = "bicubic"
+    """The name of the Pillow filter that resizes a picture to `image_size`."""
+    mean: Channels = (0.485, 0.456, 0.406)
+    std: Channels = (0.229, 0.224, 0.225)
+
+    def normalised(self, pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
+        return (pixels.astype(jnp.float32) / 255 - np.float32(self.mean)) / np.float32(self.std)
