@@ -306,7 +306,8 @@ class _StageRun:
             if self._is_best(scores):
                 self._check_params()
                 record.best = self.loop.save(self._name("best"), scored_params(self.state))
-                record.best_score = score
+            # Patience and extension follow the highest score, even where the last weights are the ones kept.
+            record.best_score = score if record.best_score is None else max(score, record.best_score)
         return scores
 
     def _write_row(self, scores: dict[str, float]) -> int:

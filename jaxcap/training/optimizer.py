@@ -31,12 +31,17 @@ def schedule(settings: Training, steps_per_epoch: int) -> optax.Schedule:
 
 
 def optimizer(
-    settings: Training, factor: optax.Schedule, learning_rates: Mapping[str, Float[Array, ""]], count: Any = 1
+    settings: Training,
+    factor: optax.Schedule,
+    learning_rates: Mapping[str, Float[Array, ""]],
+    count: Any = 1,
+    stacked_axes: int = 0,
 ) -> optax.GradientTransformation:
     """Returns AdamW or SGD, in which only the model's parameters are clipped, decayed and scheduled.
 
     `learning_rates` has the model's, those of any of its layers that differ, and those of other parameters.
-    The gradients that it is given are sums of `count` terms.
+    The gradients that it is given are sums of `count` terms. The first `stacked_axes` of each parameter run
+    over copies of a model, and so make no bias a matrix.
     """
 
     def clipped(gradients: Any, _: Any) -> Any:
@@ -46,13 +51,17 @@ def optimizer(
 
     def by_leaf(label: Any) -> Any:
         return lambda params: jax.tree.map_with_path(
-            lambda path, leaf: label(path[0].key, path[1].key, leaf), params
+            lambda path, leaf: label([entry.key for entry in path], leaf), params
         )
 
-    in_model = by_leaf(lambda part, layer, leaf: part == MODEL)
-    is_matrix = by_leaf(lambda part, layer, leaf: part == MODEL and leaf.ndim > 1)
+    def is_matrix(path: list[str], leaf: Array) -> bool:
+        # A class token has the shape [1, 1, width], and a two-way layer keeps both its biases in one array.
+        rows = leaf.shape[stacked_axes:-1]
+        return path[0] == MODEL and rows not in ((), (1, 1)) and not path[-1].startswith("bias")
+
+    in_model = by_leaf(lambda path, _: path[0] == MODEL)
     rate_name = by_leaf(
-        lambda part, layer, leaf: layer if part == MODEL and layer in learning_rates else part
+        lambda path, _: path[1] if path[0] == MODEL and path[1] in learning_rates else path[0]
     )
     return optax.chain(
         optax.masked(optax.stateless(clipped), in_model) if settings.clip_norm else optax.identity(),
@@ -60,7 +69,7 @@ def optimizer(
         optax.scale_by_adam(settings.beta1, settings.beta2)
         if settings.optimizer == "adamw"
         else optax.identity(),
-        optax.add_decayed_weights(settings.weight_decay, is_matrix),
+        optax.add_decayed_weights(settings.weight_decay, by_leaf(is_matrix)),
         optax.masked(optax.scale_by_schedule(factor), in_model),
         optax.partition({name: optax.scale(-rate) for name, rate in learning_rates.items()}, rate_name),
     )

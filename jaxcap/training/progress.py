@@ -17,6 +17,7 @@ class StageProgress:
     best: str | None = None
     """This is the checkpoint of the parameters with the best scheduled validation."""
     best_score: float | None = None
+    """The highest validation score so far."""
     stale: int = 0
     """This is the number of validations since the score last rose."""
     is_climbing: bool = False

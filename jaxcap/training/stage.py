@@ -63,6 +63,8 @@ class Stage:
     """If so, the starting parameters compete to be the best."""
     reward: str | None = None
     """This is the reward that the stage maximises, if its loss is a policy gradient's and so has no scale."""
+    stacked_axes: int = 0
+    """The number of leading axes of each parameter that run over copies of a model."""
 
     @property
     def length(self) -> int:
@@ -101,7 +103,7 @@ class Stage:
         side_by_side(itertools.chain([compile_longest], others), alone=self.batches.devices.hosts > 1)
 
     def optimizer(self, learning_rates: Mapping[str, Any], count: Any = 1) -> optax.GradientTransformation:
-        return optimizer(self.config.train, self._schedule, learning_rates, count)
+        return optimizer(self.config.train, self._schedule, learning_rates, count, self.stacked_axes)
 
     def initial_state(self, start: Tree) -> Tree:
         model, extras = self.prepare(start)

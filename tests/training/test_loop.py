@@ -119,7 +119,14 @@ def test_the_best_checkpoint_follows_its_metric(tmp_path, metric, best):
 
 def test_a_stage_can_keep_its_last_weights_though_they_score_less(tmp_path):
     run(tmp_path, toy(scores=iter([2.0, 5.0, 1.0]), steps=9, keep="last"))
-    assert (record(tmp_path)["result"], record(tmp_path)["best_score"]) == ("best-toy-9", 1.0)
+    assert (record(tmp_path)["result"], record(tmp_path)["best_score"]) == ("best-toy-9", 5.0)
+
+
+def test_patience_and_extension_follow_the_highest_score_though_the_last_weights_are_kept(tmp_path):
+    scores = [50.0, 20.0, 21.0, 15.0, 16.0]
+    run(tmp_path / "patient", toy(scores=iter(scores), steps=15, keep="last", patience=2))
+    run(tmp_path / "extended", toy(scores=iter(scores), steps=9, keep="last", patience=0, extend=True))
+    assert record(tmp_path / "patient")["result"] == record(tmp_path / "extended")["result"] == "best-toy-9"
 
 
 def test_patience_ends_a_stage_and_more_of_it_goes_on(tmp_path):

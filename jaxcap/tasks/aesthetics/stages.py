@@ -63,6 +63,7 @@ def critique_stages(config: Config, assets: CritiqueAssets, data: TrainingImages
             functools.partial(loss, part),
             data.shared(),
             prepare=functools.partial(prepare, part),
+            stacked_axes=int(part == CAPTIONERS),
         )
         for part, plan in zip(assets.parts, plans, strict=False)
     ]
