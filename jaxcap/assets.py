@@ -1,5 +1,6 @@
 """A model together with everything but its parameters that it needs, such as its vocabulary."""
 
+import collections
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ from jaxtyping import Array, Float
 
 from jaxcap.config import Config
 from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.languages import group_id
 from jaxcap.nn.bound import BoundDecoder
 from jaxcap.nn.linear import Params
+from jaxcap.run_files import VOCABULARY
 
 _MANY_SENTENCES = 200_000
 
@@ -39,6 +42,14 @@ class Assets:
         """Returns the number of real ids behind each of the model's fields that `--init_from` may enlarge."""
         return {"vocabulary_size": len(self.vocabulary)}
 
+    @property
+    def name_lists(self) -> dict[str, Any]:
+        """Returns, by file, each list of words or names that came from the training examples.
+
+        Like a `Vocabulary`, each has `entries`, those of them that are `private`, and `redacted`.
+        """
+        return {VOCABULARY: self.vocabulary}
+
     def bind(self, params: Params) -> BoundDecoder:
         return BoundDecoder(self.model, params)
 
@@ -58,6 +69,20 @@ def standardised(source: Array, scaling: Mapping[str, Any]) -> Float[Array, "sou
     return (source.astype(jnp.float32) - scaling["mean"]) * scaling["scale"] if scaling else source
 
 
+def owners_of(groups: Sequence[str | None], examples: Iterable[object]) -> list[str]:
+    """Names whom each example's words belong to: its group, or else the example itself.
+
+    A group that holds over a quarter of the examples is a source, such as a hospital, and not one person.
+    """
+    sizes = collections.Counter(group_id(group) for group in groups if group)
+    return [
+        f"group {group_id(group)}"
+        if group and 4 * sizes[group_id(group)] <= len(groups)
+        else f"example {example}"
+        for group, example in zip(groups, examples, strict=True)
+    ]
+
+
 def build_vocabulary(
     texts: Iterable[str],
     count: int,
@@ -66,6 +91,7 @@ def build_vocabulary(
     is_small: bool,
     keep_private: bool = False,
     languages: int = 1,
+    owners: Sequence[str] = (),
 ) -> bytes:
     """Learns the vocabulary that `--vocabulary` describes from `count` texts, and returns its file.
 
@@ -85,4 +111,5 @@ def build_vocabulary(
         min_count=settings.min_count or (1 if is_small else 5),
         size=settings.size or usual_size * languages,
         keep_private=settings.kind == "word" and (settings.min_count == 1 or (keep_private and is_small)),
+        owners=owners,
     ).to_bytes()

@@ -12,12 +12,14 @@ from jaxcap.settings import dotted, override, setting
 LONGEST_SENTENCE = 256
 """A sentence has at most this many tokens, END included."""
 DATA_FLAGS = ("data", "images", "features", "splits", "columns", "table", "encoding")
-DECODING_FLAGS = ("decode", "precision")
+DECODING_FLAGS = ("decode", "precision", "translate_by")
 PLACES = ("data", "images", "features", "word_vectors", "target_word_vectors", "dictionary", "init_from")
 """These are the flags that hold paths."""
 LENGTH_FLAGS = ("train.steps", "train.epochs", "pretrain.epochs", "objective.scorer_epochs")
 OWN_FEATURES = "features"
 """This is the encoder's name in a run on the user's own features."""
+NO_COLUMN = "none"
+"""As `--columns.group` or `--columns.split`, this says that the table has no such column."""
 TFDS = "tfds:"
 FAULTS = "faults:"
 """Before a folder in --data, this asks for generated faults in that folder's images."""
@@ -40,7 +42,9 @@ class Columns:
     caption: str | None = setting(
         None, "a table's column of captions or comments (default: found by its header)"
     )
-    group: str | None = setting(None, "a column whose equal values keep images or documents in one split")
+    group: str | None = setting(
+        None, "a column whose equal values keep examples in one split, or none (default: the run's)"
+    )
     source: str | None = setting(None, "the column to translate, by name or number (default: by --languages)")
     target: str | None = setting(None, "the column of translations, by name or number")
     text: str | None = setting(
@@ -331,6 +335,9 @@ class Config:
     )
     language: str = setting("en", "the captions' or documents' language; zh and ja are split by character")
     languages: str | None = setting(None, "the direction to translate in, such as de-en")
+    translate_by: Literal["sentence", "line"] | None = setting(
+        None, "how much of a line is translated at once (default: as much as a line had in training)"
+    )
     bleu_tokenizer: str | None = setting(
         None, "sacreBLEU's tokeniser, such as 13a, intl, zh, char or ja-mecab (default: by the language)"
     )
@@ -385,15 +392,24 @@ class Config:
         return dataclasses.replace(
             self,
             columns=Columns(),
-            run_columns=self.columns,
+            run_columns=dataclasses.replace(self.columns, group=self.group_column),
             table=TableFormat(),
             splits=SplitFiles(),
             **described,
         )
 
+    def with_groups_from(self, column: str | None) -> "Config":
+        """Returns the config that reads groups from a run's column, wherever a table has it."""
+        return dataclasses.replace(self, run_columns=Columns(group=column))
+
     def with_training(self, **changes: Any) -> "Config":
         """Returns the config of a stage whose `--train` settings differ from the run's."""
         return dataclasses.replace(self, train=dataclasses.replace(self.train, **changes))
+
+    @property
+    def group_column(self) -> str | None:
+        """Returns the column of groups: the one that was given, or else that of the run or its ancestors."""
+        return self.run_columns.group if self.columns.group in (None, NO_COLUMN) else self.columns.group
 
     @property
     def pretrains(self) -> bool:

@@ -5,6 +5,7 @@ langcodes is imported where it is used, since `--help` imports this module.
 
 import functools
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,16 @@ def lowercase(text: str, language: str) -> str:
     if has_dotless_i(language):
         text = text.replace("I\N{COMBINING DOT ABOVE}", "i").replace("İ", "i").replace("I", "ı")
     return text.lower()
+
+
+def fold(name: str) -> str:
+    """Returns one spelling of a name, whatever its letter case and however its accents are written."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def group_id(group: str) -> str:
+    """Returns one spelling of a group's name. Another export of a table may write the id 007 as 7 or 7.0."""
+    return re.sub(r"^0*(\d{1,40})(\.0)?$", r"\1", fold(group))
 
 
 def word_pattern(joiners: str = "", without: str = "") -> str:

@@ -8,6 +8,10 @@ VOCABULARY = "vocabulary.model"
 SOURCE_VOCABULARY = "source_vocabulary.model"
 ENCODER = "encoder.safetensors"
 LENGTHS = "lengths.json"
+UNITS = "units.json"
+CLASSES = "classes.json"
+LONE_CLASSES = "lone_classes.json"
+SINCE_FORMAT_3 = (UNITS, LONE_CLASSES)
 PROGRESS = "progress.json"
 CHECKPOINTS = "checkpoints"
 LOG = "metrics.jsonl"
@@ -22,8 +26,8 @@ FINAL = (RESULTS, REPORT, *OUTPUTS.values())
 WEIGHTS = "model.safetensors"
 """An export has this in place of the checkpoints."""
 ASSETS = (
-    *(VOCABULARY, SOURCE_VOCABULARY, ENCODER, LENGTHS),
-    *("feature_scaling.safetensors", "lexicon.safetensors", "classes.json", "aspects.json"),
+    *(VOCABULARY, SOURCE_VOCABULARY, ENCODER, LENGTHS, *SINCE_FORMAT_3),
+    *("feature_scaling.safetensors", "lexicon.safetensors", CLASSES, "aspects.json"),
 )
 CONTENTS = (RECORD, MODEL_CODE, TRAINED_ON, *ASSETS, PROGRESS, CHECKPOINTS, LOG, EVENTS, *FINAL)
 """A new run clears these, if an attempt that reached no checkpoint left them."""

@@ -5,6 +5,7 @@ import csv
 import json
 import logging
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -122,9 +123,9 @@ def _results_in(file: Path) -> Any:
     lines = [line for line in read_lines(file, only_utf8=True) if line.strip()]
     first = "".join(lines[:1])
     if first.startswith("input,output,"):
-        # predict guards a cell that a spreadsheet would take for a formula.
+        # predict guards text that a spreadsheet would take for a formula.
         return [
-            {k: v[1:] if v and v[:2] in ("'=", "'+", "'-", "'@") else v for k, v in row.items() if k}
+            {k: v and re.sub(r"""(^|[;\t\r\n])'(?=[ "]*[-=+@])""", r"\1", v) for k, v in row.items() if k}
             for row in csv.DictReader(lines)
         ]
     if first.startswith('{"input"'):

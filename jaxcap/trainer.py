@@ -15,7 +15,7 @@ from jaxcap import settings
 from jaxcap.checking import check_decoder
 from jaxcap.config import FAULTS, OWN_FEATURES, PLACES, TFDS, Config, Rewarded
 from jaxcap.data.digests import file_digest
-from jaxcap.data.splits import History
+from jaxcap.data.history import History
 from jaxcap.errors import JaxcapError
 from jaxcap.experiment_files import default_workdir
 from jaxcap.files import digest_of, is_remote, read_bytes
@@ -24,9 +24,10 @@ from jaxcap.nn.precision import resolve_precision
 from jaxcap.objectives.rewards import parse_reward
 from jaxcap.remote import local_file
 from jaxcap.run_files import MODEL_CODE, REPORT, TRAINED_ON
-from jaxcap.runs import earlier_defaults, held_out, migration, saved_config
+from jaxcap.runs import earlier_defaults, held_out, migration, privacy, saved_config
 from jaxcap.runs.directory import RunDirectory
 from jaxcap.runs.hub import local_run
+from jaxcap.runs.own_data import Division, divided_as_before
 from jaxcap.runs.reading import SavedRun, read_fixed_files, read_record, without_encoder
 from jaxcap.runs.results import HeldOutScorer
 from jaxcap.runs.run import Run
@@ -50,7 +51,7 @@ class _Setup(NamedTuple):
 
     config: Config
     """This has the defaults that the data's size chose."""
-    division: held_out.Division
+    division: Division
     assets: Any
     record: dict[str, Any]
     history: History | None
@@ -106,6 +107,7 @@ def _train(config: Config, callback: Callable[[dict[str, Any]], object] | None, 
         if progress:
             setup, earlier = _resume(task, directory, parent), _Reusable()
         elif earlier.setup:
+            config = config.with_groups_from(earlier.setup.config.group_column)
             setup = earlier.setup._replace(
                 config=_with_defaults(config, earlier.setup.record.get("defaults"))
             )
@@ -124,7 +126,7 @@ def _train(config: Config, callback: Callable[[dict[str, Any]], object] | None, 
         if not earlier.updates:
             _check_model(task, config, assets)
 
-        examples = division.dataset.take(division.rows("train"))
+        examples = division.examples("train")
         stages, initial_params = task.plan(
             config, assets, examples, parent.member if parent else None, devices
         )
@@ -174,9 +176,10 @@ def _absolute(place: str) -> str:
 def _begin(task: Task, config: Config, parent: SavedRun | None) -> _Setup:
     """Divides a new run's data, and builds its assets from the training split alone."""
     digests = _input_digests(config, parent)
+    config = config.with_groups_from(parent.config.group_column if parent else None)
     division, history, record = held_out.divide_for_training(task.read(config), config, parent)
     _announce(task, config, division)
-    examples = division.dataset.take(division.rows("train"))
+    examples = division.examples("train")
     if config.data_defaults:
         record["defaults"] = config.data_defaults.choose(
             config, division.sizes["train"], task.count_words(examples)
@@ -184,6 +187,7 @@ def _begin(task: Task, config: Config, parent: SavedRun | None) -> _Setup:
         record["revision"], config = earlier_defaults.REVISION, _with_defaults(config, record["defaults"])
     files = task.build_assets(config, examples, parent.member if parent else None)
     record["trivial_output"] = task.trivial_output(config, examples)
+    record["marks_private_entries"] = not (parent and privacy.needs_data(parent))
     digests["data"] = division.dataset.digest(division.codes)
     record |= {"began_in_format": saved_config.FORMAT_VERSION, "digests": digests}
     setup = _Setup(config, division, task.open_assets(config, files), record, history)
@@ -204,14 +208,21 @@ def _resume(task: Task, directory: RunDirectory, parent: SavedRun | None) -> _Se
     for flag, digest in _input_digests(config, parent).items():
         if record["digests"].get(flag) != digest:
             raise directory.refusal(f"other --{flag}: its content differs")
-    assets = task.open_assets(config, {name: files[name] for name in task.asset_files})
-    history = migration.history(record, files)
-    if conflict := task.conflict(config, saved, assets):
+    history, lacks_files = migration.history(record, files), bool(set(task.asset_files) - files.keys())
+
+    def open_assets(inputs: list[str]) -> Any:
+        inferred = task.inferred_files(config, inputs) if lacks_files else {}
+        return task.open_assets(config, {name: (files | inferred)[name] for name in task.asset_files})
+
+    if conflict := task.conflict(config, saved, assets := open_assets([])):
         raise directory.refusal(conflict)
-    division, is_own = held_out.own_division(task, config, record, history, None)
-    if not is_own:
-        reading = ", or are read differently now (see CHANGELOG.md)" * migration.began_in_format_1(record)
+    config = config.with_groups_from(record.get("group_column"))
+    division = divided_as_before(task.read(config), config, record, history, None)
+    if not division:
+        reading = ", or are read differently now (see CHANGELOG.md)" * (migration.first_format(record) == 1)
         raise directory.refusal(f"other --data: its content or splits differ{reading}")
+    if lacks_files:
+        assets = open_assets(task.inputs_of(division.examples("val")))
     _announce(task, config, division)
     return _Setup(config, division, assets, record, history)
 
@@ -253,7 +264,7 @@ def _input_digests(config: Config, parent: SavedRun | None) -> dict[str, str | N
 
 
 def _fixed_files(config: Config, setup: _Setup) -> dict[str, bytes]:
-    history = safetensors.numpy.save(dict(setup.history or {}))
+    history = safetensors.numpy.save((setup.history or History()).to_arrays())
     return {
         **setup.assets.files,
         TRAINED_ON: history,
@@ -261,7 +272,7 @@ def _fixed_files(config: Config, setup: _Setup) -> dict[str, bytes]:
     }
 
 
-def _announce(task: Task, config: Config, division: held_out.Division) -> None:
+def _announce(task: Task, config: Config, division: Division) -> None:
     description = task.data_name(config) if config.is_generated else division.dataset.description
     source = (
         f"{config.data} ({description})"

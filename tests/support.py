@@ -43,6 +43,12 @@ def write_photos(folder):
     return folder
 
 
+def picture(seed, side=64):
+    """Smooth patches of random colours, which differ plainly from any other seed's."""
+    colours = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    return Image.fromarray(colours).resize((side, side), Image.BICUBIC)
+
+
 def tiny(data, workdir, changes=()):
     """The flags that train the tiny model. A change to None leaves its flag out."""
     flags = TINY | {"data": data, "workdir": workdir} | dict(changes)

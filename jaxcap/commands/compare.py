@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 from jaxcap.commands.flags import Parser
 from jaxcap.commands.tables import as_latex, as_markdown, print_table, warn_of_baselines
 from jaxcap.metrics.parts import ScoreTable, label, score_table
+
+log = logging.getLogger(__name__)
 
 _MAIN_SCORES = (
     "bleu4",
@@ -24,7 +27,6 @@ _MAIN_SCORES = (
     "recall",
     "spearman",
 )
-_TESTS = ("p_value", "p_two_sided")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -57,8 +59,11 @@ def print_comparison(places: Sequence[str], parsed: argparse.Namespace, trust_co
 
     runs = compare(places, parsed.split, trust_code)
     named = {f"{run.place}, {split}": scores for run in runs for split, scores in run.results.items()}
+    missing_tests = [note for run in runs for note in run.notes]
     if parsed.json or parsed.format == "csv":
         warn_of_baselines(named)
+        for note in missing_tests:
+            log.warning(note)
         text = (
             json.dumps({run.place: run.results for run in runs}) + "\n"
             if parsed.json
@@ -68,7 +73,7 @@ def print_comparison(places: Sequence[str], parsed: argparse.Namespace, trust_co
         return
     table = score_table(named)
     rows = _rows(runs, table)
-    notes = ["In brackets is the 95% bootstrap interval."]
+    notes = ["In brackets is the 95% interval."]
     if tested := next(
         (
             name
@@ -79,10 +84,14 @@ def print_comparison(places: Sequence[str], parsed: argparse.Namespace, trust_co
         ),
         None,
     ):
-        notes += [f"p is from a paired bootstrap test of {label(tested)} against the first run."] * (
+        notes += [f"p is from a paired permutation test of {label(tested)} against the first run."] * (
             "p" in rows[0]
         )
-    notes += [*(f"{label(measure)}: {text}" for measure, text in table.signatures), *table.warnings]
+    notes += [
+        *missing_tests,
+        *(f"{label(measure)}: {text}" for measure, text in table.signatures),
+        *table.warnings,
+    ]
     if parsed.format == "text":
         print_table(rows, left=3)
         print(*notes, sep="\n")
@@ -100,7 +109,8 @@ def _rows(runs: Sequence[Any], table: ScoreTable) -> list[list[str]]:
 
     own = [key for run in runs for scores in run.results.values() for key in scores]
     measures = [name for name in _MAIN_SCORES if name in own] or [n for n in table.measures if n in own]
-    measures += [name for name in _TESTS if name in own]
+    if "p_value" in own:
+        measures.append("p_value")
     rows = [["Split", "Run", "Settings", *map(label, measures)]]
     for split in ("val", "test"):
         scored = [run for run in runs if split in run.results]

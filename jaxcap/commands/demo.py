@@ -139,16 +139,13 @@ def _examples(trained: Any) -> list[str]:
     """Returns a few held-out inputs, if the run's data is still where it was."""
     from jaxcap.data.images import open_image
     from jaxcap.report.page import spread
-    from jaxcap.runs.held_out import own_division
+    from jaxcap.runs.own_data import own_data
 
     saved = trained.saved
-    try:
-        division, is_own = own_division(trained.task, saved.config, saved.record, saved.history, saved.assets)
-    except JaxcapError as error:
-        log.info(f"The page has no examples: {error}")
+    if not (division := own_data(saved, "for the page's examples")):
+        log.info("The page has no examples, since that data has gone or changed")
         return []
-    split = "test" if division.sizes["test"] else "val"
-    found = trained.task.inputs_of(division.dataset.take(division.rows(split))) if is_own else []
+    found = trained.task.inputs_of(division.examples("test" if division.sizes["test"] else "val"))
     if not found or not trained.task.reads_images or saved.config.features:
         return spread(found) if found and not saved.config.features else []
     # Gradio serves only its own temporary files, and the page gets no other access to the data.

@@ -8,7 +8,7 @@ from jaxcap.commands.flags import Parser, load_runs
 def run(arguments: Sequence[str]) -> int:
     parser = Parser(
         "export",
-        "RUN DIR [--standalone]",
+        "RUN DIR [--standalone] [--keep_private]",
         "Writes a run's best weights as safetensors, with its vocabulary, its config and a model card.",
     )
     parser.add_run(ensemble=False)
@@ -16,6 +16,13 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument(
         "--standalone", action="store_true", help="add a jax.export artefact that decodes without jaxcap"
     )
+    parser.add_argument(
+        "--keep_private", action="store_true", help="keep the words and classes that only one example has"
+    )
     parsed, _ = parser.parse(arguments)
-    print(load_runs(parsed)[0].export(parsed.folder, standalone=parsed.standalone))
+    print(
+        load_runs(parsed)[0].export(
+            parsed.folder, standalone=parsed.standalone, keep_private=parsed.keep_private
+        )
+    )
     return 0

@@ -41,7 +41,7 @@ def print_results(results: Mapping[str, Mapping[str, Any]]) -> None:
         ]
         print_table([["", *table.rows], *rows])
     if any(table.interval(name, key) for name in table.rows for key in table.measures):
-        print("In brackets: the 95% bootstrap interval.")
+        print("In brackets: the 95% interval.")
     for measure, signature in table.signatures:
         print(f"{label(measure)}: {signature}")
     for warning in table.warnings:

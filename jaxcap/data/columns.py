@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from jaxcap.config import Config
+from jaxcap.config import NO_COLUMN, Config
 from jaxcap.data.splits import split_named
 from jaxcap.data.tables import Row, Table, is_numbered
 from jaxcap.errors import JaxcapError, name_some
@@ -107,9 +107,17 @@ def unclear_column(table: Table, problem: str, flag: str) -> JaxcapError:
     )
 
 
-def group_reader(table: Table) -> Callable[[Row], str | None]:
-    """Returns the function that gives a row's value under `--columns.group`."""
-    columns = choose_columns(table, "group", [])
+def group_reader(table: Table, used: Collection[int]) -> Callable[[Row], str | None]:
+    """Returns the function that gives a row's group: by `--columns.group`, or else by the run's column."""
+    if table.config.columns.group == NO_COLUMN:
+        return lambda row: None
+    columns = choose_columns(table, "group", [], used)
+    earlier = table.config.run_columns.group
+    if earlier and not is_numbered(earlier) and set(_columns_of(table, earlier)) - set(columns):
+        raise JaxcapError(
+            f"The run keeps each {earlier} in one split, and --columns.group would ignore that column of "
+            f"{table.path.name}.\nLeave the flag out, or rename the column if it is unrelated."
+        )
     if not columns:
         return lambda row: None
     return lambda row: ",".join(table.text(row.line, row.cells[column]) for column in columns) or None

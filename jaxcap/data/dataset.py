@@ -8,11 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
 
-from jaxcap.data.splits import SPLITS, Codes, Index, split_codes, text_keys
-
-Rows = Bool[np.ndarray, " examples"]
+from jaxcap.data.splits import SPLITS, Codes, Index, Rows, split_codes, text_keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +24,12 @@ class Dataset:
     """This counts the records that could not be used, by their given split or None."""
     files: Callable[[Rows], dict[str, str]] | None = None
     """Where each example is a file, this returns the chosen ones' names and digests."""
+    unjoined: "Dataset | None" = None
+    """Where `take` joins the rows of one picture into one example, the same data with an example for each."""
+
+    def count(self, rows: Rows) -> int:
+        """Returns the number of examples that `take` makes of these rows."""
+        return len(np.unique(self.index.pictures[rows])) if self.unjoined else int(rows.sum())
 
 
 def text_dataset(

@@ -1,5 +1,6 @@
 """Hashes of files' bytes and of images' pixels, remembered so that an unchanged file is read once."""
 
+import base64
 import collections
 import hashlib
 import os
@@ -7,7 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jaxcap.data.images import open_image
+from jaxcap.data.copies.sketches import sketch_of
+from jaxcap.data.images import compression_step, open_image
 from jaxcap.errors import JaxcapError
 from jaxcap.files import cache_folder, digest_of, read_json, write_json
 
@@ -30,14 +32,20 @@ def file_digest(path: Path, flag: str) -> str:
     return digests[path]
 
 
-def pixel_digests(paths: Sequence[Path]) -> Digests:
-    """Returns digests that copies of an image share, whatever their metadata or lossless format."""
+def pixel_digests(paths: Sequence[Path]) -> tuple[dict[Path, tuple[str, bytes]], dict[Path, str]]:
+    """Returns each image's digest and sketch, and the reason for each that cannot be read.
+
+    Files with the same pixels share the digest, whatever their metadata or lossless format.
+    """
 
     def digest(path: Path) -> str:
         image = open_image(path)
-        return digest_of(str(image.size).encode() + image.tobytes())
+        sketch = base64.b64encode(sketch_of(image, compression_step(path))).decode()
+        return f"{digest_of(str(image.size).encode() + image.tobytes())} {sketch}"
 
-    return _remembered("pixel-digests", paths, digest)
+    found, failures = _remembered("sketches", paths, digest)
+    parts = {path: text.split() for path, text in found.items()}
+    return {path: (pixels, base64.b64decode(sketch)) for path, (pixels, sketch) in parts.items()}, failures
 
 
 def _remembered(kind: str, paths: Sequence[Path], digest: Callable[[Path], str]) -> Digests:

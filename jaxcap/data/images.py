@@ -7,8 +7,6 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from jaxcap.data.listing import list_files
-from jaxcap.data.text import IMAGE_SUFFIXES
 from jaxcap.errors import JaxcapError
 
 # Below the size at which Pillow starts to warn, and above what a phone camera saves by default.
@@ -16,6 +14,10 @@ MAX_PIXELS = 80_000_000
 
 # Pillow knows many more formats, and hands some of them (EPS) to another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+_PALETTE_STEP = 40.0
+"""About the spacing of 256 colours that must cover a photograph."""
+_USUAL_STEP = 13.0
+"""The step of a JPEG of quality 50, which stands in for that of a lossy format that does not state one."""
 
 
 def open_lazily(file: Path | BinaryIO) -> Image.Image:
@@ -51,9 +53,15 @@ def load_pixels(
     return np.array(open_image(source).resize((size, size), Image.Resampling[resampling.upper()]))
 
 
-def list_images(folder: Path) -> list[Path]:
-    """Returns every image under `folder`, sorted. Unreadable formats count, so that they are reported."""
-    return [path for path in list_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+def compression_step(file: Path) -> float:
+    """Returns the step, in grey levels, to which a file's format rounded its coarse detail: 0 if lossless."""
+    with open_lazily(file) as image:
+        if tables := getattr(image, "quantization", None):
+            return float(np.reshape(tables[min(tables)], (8, 8))[:3, :3].mean())
+        if image.format == "GIF":
+            return _PALETTE_STEP
+        is_lossy = image.format in ("WEBP", "AVIF") or "jpeg" in str(image.info.get("compression"))
+        return _USUAL_STEP if is_lossy else 0.0
 
 
 def _decode(image: Image.Image) -> Image.Image:

@@ -11,7 +11,7 @@ from jaxcap import run_files
 from jaxcap.config import SplitFiles
 from jaxcap.data.formats import SHEET_SUFFIXES, TEXT_TABLE_SUFFIXES, shard_family
 from jaxcap.data.splits import split_in, split_named
-from jaxcap.data.text import WORKBOOK_SUFFIXES, content_suffix
+from jaxcap.data.text import IMAGE_SUFFIXES, WORKBOOK_SUFFIXES, content_suffix
 from jaxcap.errors import JaxcapError, name_some
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,11 @@ def list_files(folder: Path, depth: float = math.inf) -> list[Path]:
         ]
         found += [here / name for name in files if _is_data(name, skipped)]
     return sorted(found, key=lambda path: path.parts)
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Returns every image under `folder`, sorted. Unreadable formats count, so that they are reported."""
+    return [path for path in list_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def named_splits(folder: Path, splits: SplitFiles, prefixes: bool = False) -> dict[Path, str]:

@@ -1,15 +1,17 @@
 """Dividing any task's examples into train, val and test, so that nothing held out is trained on."""
 
 import dataclasses
+import functools
 import hashlib
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Bool, UInt8, UInt64
 
+from jaxcap.data.copies.search import Images
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.languages import fold, group_id
 
 SPLITS = ("train", "val", "test")
 TRAIN, VAL, TEST, OPEN, INCOMPLETE, UNUSED = range(6)
@@ -25,8 +27,8 @@ _BY_LAST_DIGIT = np.array([TRAIN] * 8 + [VAL, TEST], np.uint8)
 
 Keys = UInt64[np.ndarray, "*examples"]
 Codes = UInt8[np.ndarray, " examples"]
-History = Mapping[str, Keys]
-"""This holds the keys of a run's inputs, by split. "train" includes its ancestors' too."""
+Rows = Bool[np.ndarray, " examples"]
+NO_GROUP = 0
 
 
 def split_named(word: str) -> str | None:
@@ -52,11 +54,6 @@ def row_split(of_row: str | None, of_file: str | None, where: str) -> str | None
     return of_row or of_file
 
 
-def fold(name: str) -> str:
-    """Returns one spelling of a name, whatever its letter case and however its accents are written."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def hashed_number(key: str, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed}:{fold(key)}".encode(errors="surrogatepass")).digest()[:8])
 
@@ -80,24 +77,46 @@ class Index:
     """This holds all that the division needs to know of a data set's examples."""
 
     keys: UInt64[np.ndarray, "examples keys"]
-    """These hash each input's content. Examples that share one are copies."""
+    """Hashes of each input's content. Examples that share one are copies, and all copies share the last."""
     given: Codes
     draws: Keys | None = None
     """These are the hashes that place examples with no given split, if they are not the first keys."""
     groups: Sequence[str | None] = ()
     most_drawn: int | None = None
     """The hash gives val, and test, at most this many inputs."""
+    images: Images | None = None
+    """Where the inputs are images, what finds their copies in other data."""
+    group_id: Callable[[str], str] = group_id
+    """Gives the spellings of one group's name the same id."""
 
-    def among(self, keys: Keys) -> Bool[np.ndarray, " examples"]:
+    @property
+    def pictures(self) -> Keys:
+        return self.keys[:, -1]
+
+    @functools.cached_property
+    def group_keys(self) -> Keys:
+        """Returns the hash by which a run remembers each example's group, or `NO_GROUP`."""
+        if not any(self.groups):
+            return np.full(len(self.given), NO_GROUP, np.uint64)
+        keys = {group: hashed_number(self.group_id(group), 0) for group in {*self.groups} if group}
+        return np.array([keys[group] if group else NO_GROUP for group in self.groups], np.uint64)
+
+    def among(self, keys: Keys) -> Rows:
         return np.asarray(np.isin(self.keys, keys).any(1))
 
+    def with_copies(self, rows: Rows) -> Rows:
+        """Returns these rows, and those of the same pictures."""
+        return rows if self.images is None else np.isin(self.pictures, self.pictures[rows])
 
-def divide(index: Index, seed: int, history: History | None = None, *, keep_copies: bool = False) -> Codes:
+
+def divide(
+    index: Index, seed: int, earlier: Mapping[str, Rows] | None = None, *, keep_copies: bool = False
+) -> Codes:
     """Returns each example's split.
 
     Given splits stand, except that a copy of a held-out input leaves training, and one of a test input
-    leaves validation. Other examples follow an earlier run's `history`, or else their hash, together with
-    their group or, if they have none, their copies. Without a given validation split, about a tenth of
+    leaves validation. Other examples go where an `earlier` run had them, or else by their hash, together
+    with their group or, if they have none, their copies. Without a given validation split, about a tenth of
     training becomes one.
     `keep_copies` repeats the division of a run of format 1, which did not look for copies.
     """
@@ -111,8 +130,8 @@ def divide(index: Index, seed: int, history: History | None = None, *, keep_copi
             distinct = np.unique(draws[movable & (drawn == held_out)])
             drawn[np.isin(draws, distinct[index.most_drawn :])] = TRAIN
     for code in (TEST, VAL, TRAIN):  # What a model has trained on can never be held out, so that comes last.
-        if history and SPLITS[code] in history:
-            drawn[np.isin(clusters, clusters[movable & index.among(history[SPLITS[code]])])] = code
+        if earlier and earlier[SPLITS[code]].any():
+            drawn[np.isin(clusters, clusters[movable & earlier[SPLITS[code]]])] = code
     drawn[~is_open & (drawn == TEST)] = TRAIN  # A given test split gains nothing.
     codes = np.where(movable, drawn, codes)
     return _without_copies(index, codes) if any(index.groups) and not keep_copies else codes
@@ -124,7 +143,7 @@ def _without_copies(index: Index, codes: Codes) -> Codes:
     return codes
 
 
-def _clusters(index: Index, movable: Bool[np.ndarray, " examples"], seed: int) -> tuple[np.ndarray, Keys]:
+def _clusters(index: Index, movable: Rows, seed: int) -> tuple[np.ndarray, Keys]:
     """Returns a number that copies and members of a group share, and the one hash that places them all."""
     draws = (index.keys[:, 0] if index.draws is None else index.draws).copy()
     grouped = [row for row, group in enumerate(index.groups) if group is not None]
@@ -133,18 +152,18 @@ def _clusters(index: Index, movable: Bool[np.ndarray, " examples"], seed: int) -
     draws[grouped] = [hashed_number(str(index.groups[row]), seed) for row in grouped]
     splits_of: dict[str, set[int]] = {}
     for row in grouped:
-        splits_of.setdefault(fold(str(index.groups[row])), set()).add(index.given[row])
+        splits_of.setdefault(index.group_id(str(index.groups[row])), set()).add(index.given[row])
     if torn := sorted(group for group, splits in splits_of.items() if len(splits - {UNUSED}) > 1):
         raise JaxcapError(
             f"The data's own splits divide these groups: {name_some(torn)}. "
-            "Keep each group in one split, or leave out --columns.group."
+            "Keep each group in one split, or give --columns.group=none."
         )
     from scipy.sparse import coo_array, csgraph
 
     # In this graph each example is joined to its keys, and to the hash of its group or name. A group's
     # members are not joined to their keys, or one common text would chain all the groups together.
     rows, values = np.flatnonzero(movable), np.column_stack([index.keys, draws])
-    values[grouped] = draws[grouped, None]
+    values[grouped] = index.group_keys[grouped, None]
     values = values[rows]
     _, nodes = np.unique(values, return_inverse=True)
     edges = np.repeat(rows, values.shape[1]), len(draws) + nodes.ravel()

@@ -3,18 +3,17 @@
 import functools
 import io
 import itertools
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec  # type: ignore[attr-defined]
 
+from jaxcap.data.word_counts import WORD_START, WordCounts, counted
 from jaxcap.errors import JaxcapError
 from jaxcap.tokens import END, PAD, RESERVED, START, UNKNOWN
 
-_WORD_START = "▁"
 _LABELS = {PAD: "<pad>", UNKNOWN: "<unk>", START: "<start>", END: "<end>"}
 # SentencePiece cuts its reserved names out of the training text. A word cannot hold a name with a space.
 _RESERVED_PIECES = {token: f"{label} " for token, label in _LABELS.items()}
@@ -23,41 +22,9 @@ _LONGEST_TRAINING_WORD = 1000
 """The subword trainer skips or aborts on very long words, so it is given those in parts."""
 _PRIVATE_SCORE = 1.0
 """This marks a private word. SentencePiece ignores words' scores, and no other score is positive."""
-_REDACTED = f"{_WORD_START}{_LABELS[UNKNOWN]} "
+_REDACTED = f"{WORD_START}{_LABELS[UNKNOWN]} "
 
-
-class WordCounts:
-    """This counts words, and tracks which are private: found in only one distinct text."""
-
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()
-        self.private: dict[str, int] = {}
-        """This maps each private word to the hash of its text."""
-
-    def add(self, text: str, words: Sequence[str]) -> None:
-        """Counts one text's words. Copies of a text that differ in case or spacing are the same text."""
-        owner = hash(unicodedata.normalize("NFC", "".join(text.upper().split())).replace("İ", "I"))
-        for word in words:
-            if word not in self.counts:
-                self.private[word] = owner
-            elif self.private.get(word, owner) != owner:
-                del self.private[word]
-        self.counts.update(words)
-
-    def shared_pieces(self, pieces: Iterable[str]) -> set[str]:
-        """Returns those of the subwords that are part of a word in two distinct texts or more."""
-        words_by_text = defaultdict(list)
-        for word, owner in self.private.items():
-            words_by_text[owner].append(_WORD_START + word)
-        # With the commonest words first, most searches end early.
-        shared = " ".join(_WORD_START + w for w, _ in self.counts.most_common() if w not in self.private)
-        lines = "\n".join(map(" ".join, words_by_text.values())) + "\n"
-
-        def is_on_two_lines(piece: str) -> bool:
-            first = lines.find(piece)
-            return first >= 0 and lines.find(piece, lines.index("\n", first)) >= 0
-
-        return {piece for piece in pieces if piece in shared or is_on_two_lines(piece)}
+Judge = Literal["self", "other", "both"]
 
 
 class Vocabulary:
@@ -82,7 +49,7 @@ class Vocabulary:
         self.entries: list[str] = [entry.piece for entry in proto.pieces]
         """These are SentencePiece's entries, by id. One that begins a word starts with "▁"."""
         self.private = {entry.piece for entry in proto.pieces if entry.score == _PRIVATE_SCORE}
-        """Only one training text has each of these words, which `redacted` removes."""
+        """The words that only one training text, picture or group has, which `redacted` removes."""
         self.byte_values = {e.piece: int(e.piece[3:5], 16) for e in proto.pieces if e.type == e.BYTE}
         """These entries, such as `<0x25>`, spell any character that no subword has."""
         # Reserved and redacted entries have a space, so no text encodes to them.
@@ -99,6 +66,7 @@ class Vocabulary:
         min_count: int,
         size: int,
         keep_private: bool = False,
+        owners: Sequence[str] = (),
     ) -> "Vocabulary":
         """Learns a vocabulary in one pass over the texts, whose order does not matter.
 
@@ -107,34 +75,57 @@ class Vocabulary:
 
         An entry that only one distinct text has is private, since it could give that text away, and is left
         out. With `keep_private`, a word vocabulary keeps such words and marks them for `redacted`.
+        `owners` names each text's picture or group. A word that only one of those has is kept and marked.
         """
-        found = WordCounts()
-        for text in texts:
-            found.add(text, [word for word in text.split() if "\0" not in word])
+        by_text, by_owner = counted(texts, owners)
         if kind == "word":
-            return cls(word_model(found.counts, found.private, min_count, size, keep_private))
-        return cls(_subword_model(found, size))
+            return cls(
+                word_model(by_text.counts, by_text.private, min_count, size, keep_private, by_owner.private)
+            )
+        return cls(_subword_model(by_text, by_owner, size))
 
-    def redacted(self) -> "Vocabulary":
-        """Returns a vocabulary with the same ids, in which each private word has become <unk>."""
-        if not self.private:
+    def shared_entries(self, texts: Iterable[str], owners: Sequence[str] = ()) -> set[str]:
+        """Returns the entries that give none of these texts away, by the rules of `build`."""
+        by_text, by_owner = counted(texts, owners)
+        if self.kind == "word":
+            words = by_text.counts.keys() - by_text.private.keys() - by_owner.private.keys()
+            shared = {WORD_START + word for word in words}
+        else:
+            shared = by_owner.shared_pieces(by_text.shared_pieces(self._ids))
+        return {
+            entry for entry in self.entries if entry in shared or entry in self.byte_values or " " in entry
+        }
+
+    def redacted(self, private: Collection[str] | None = None) -> "Vocabulary":
+        """Returns a vocabulary with the same ids, in which each private entry has become <unk>."""
+        if not (private := self.private if private is None else private):
             return self
         model = ModelProto.FromString(self._model)
         for token, entry in enumerate(model.pieces):
-            if entry.piece in self.private:
+            if entry.piece in private and entry.piece in self._ids:
                 entry.piece, entry.score = f"{_REDACTED}{token}", 0
+            elif entry.score == _PRIVATE_SCORE:
+                entry.score = 0
         return Vocabulary(model.SerializeToString())
 
-    def extended(self, other: "Vocabulary", characters_only: bool = False) -> "Vocabulary":
-        """Returns a vocabulary with the other's new entries after these, so every id keeps its meaning."""
+    def extended(
+        self, other: "Vocabulary", characters_only: bool = False, judge: Judge = "both"
+    ) -> "Vocabulary":
+        """Returns a vocabulary with the other's new entries after these, so every id keeps its meaning.
+
+        A word that both have stays private only if both mark it, unless one of them is the better `judge`.
+        """
         model = ModelProto.FromString(self._model)
         last = min(entry.score for entry in model.pieces)  # Subwords merge in the order of their scores.
         theirs = [piece for piece in other.entries if " " not in piece and piece not in other.byte_values]
         theirs = [piece for piece in theirs if len(piece) == 1 or not characters_only]
         for rank, piece in enumerate((piece for piece in theirs if piece not in self._ids), 1):
             model.pieces.add(piece=piece, score=_PRIVATE_SCORE if piece in other.private else last - rank)
-        for token in (self._ids[piece] for piece in self.private & (set(theirs) - other.private)):
-            model.pieces[token].score = 0  # Several of the other's texts have this word.
+        for piece in self._ids.keys() & theirs if judge != "self" else ():
+            if piece in other.private and judge == "other":
+                model.pieces[self._ids[piece]].score = _PRIVATE_SCORE
+            elif piece in self.private and piece not in other.private:
+                model.pieces[self._ids[piece]].score = 0
         if other.byte_values and not self.byte_values:
             _add_bytes(model)
         return Vocabulary(model.SerializeToString())
@@ -184,10 +175,11 @@ class Vocabulary:
         tokens = self.before_end(ids)
         if self.kind == "word":
             return " ".join(self.pieces(tokens))
-        pieces = (self.entries[t] if RESERVED <= t < len(self) else _LABELS[UNKNOWN] for t in tokens)
+        entries = (self.entries[token] if 0 <= token < len(self) else "" for token in tokens)
+        pieces = (entry if entry in self._ids else _LABELS[UNKNOWN] for entry in entries)
         spelt = (bytes([self.byte_values[p]]) if p in self.byte_values else p.encode() for p in pieces)
         text = b"".join(spelt).decode(errors="replace")
-        return " ".join(text.replace(_WORD_START, " ").split())
+        return " ".join(text.replace(WORD_START, " ").split())
 
     @staticmethod
     def before_end(ids: Iterable[int]) -> list[int]:
@@ -212,16 +204,21 @@ class Vocabulary:
         piece = self.entries[token]
         if ord("!") <= self.byte_values.get(piece, 0) <= ord("~"):
             piece = chr(self.byte_values[piece])
-        return (piece[1:] or "_") if piece.startswith(_WORD_START) else "-" * piece[0].isalnum() + piece
+        return (piece[1:] or "_") if piece.startswith(WORD_START) else "-" * piece[0].isalnum() + piece
 
     def _split(self, sentence: str) -> list[str]:
         if self.kind == "word":  # SentencePiece would merge neighbouring unknown words into one.
-            return [_WORD_START + word for word in sentence.split()]
+            return [WORD_START + word for word in sentence.split()]
         return self._processor.encode(" ".join(sentence.split()), out_type=str)
 
 
 def word_model(
-    counts: Counter[str], private: Collection[str], min_count: int, size: int, keep_private: bool = False
+    counts: Counter[str],
+    private: Collection[str],
+    min_count: int,
+    size: int,
+    keep_private: bool = False,
+    also_marked: Collection[str] = (),
 ) -> bytes:
     """Writes a SentencePiece model of words directly, since its trainer has no minimum count."""
     allowed = [word for word in counts if keep_private or word not in private]
@@ -237,17 +234,18 @@ def word_model(
     )
     for token in range(RESERVED):
         model.pieces.add(piece=_RESERVED_PIECES[token], type="UNKNOWN" if token == UNKNOWN else "CONTROL")
+    marked = {*private, *also_marked}
     # Among shared words, a redacted word's place in the alphabet would hint at its spelling.
-    for word in sorted(frequent, key=lambda word: (-counts[word], word in private, word))[:size]:
-        model.pieces.add(piece=_WORD_START + word, score=_PRIVATE_SCORE if word in private else None)
+    for word in sorted(frequent, key=lambda word: (-counts[word], word in marked, word))[:size]:
+        model.pieces.add(piece=WORD_START + word, score=_PRIVATE_SCORE if word in marked else None)
     return _serialised(model)
 
 
-def _subword_model(found: WordCounts, size: int) -> bytes:
+def _subword_model(by_text: WordCounts, by_owner: WordCounts, size: int) -> bytes:
     """Trains BPE on every word, and then removes the private pieces."""
-    counts = found.counts
+    counts = by_text.counts
     _check_words(counts, counts, size)
-    needed = RESERVED + len(set(_WORD_START).union(*counts))
+    needed = RESERVED + len(set(WORD_START).union(*counts))
     if size < needed:
         raise JaxcapError(
             f"--vocabulary.size={size} cannot hold the training text's characters. "
@@ -275,8 +273,9 @@ def _subword_model(found: WordCounts, size: int) -> bytes:
     )
     model = ModelProto.FromString(trained.getvalue())
     # The parts of a shared piece are shared too, so every piece that stays can still be reached by merges.
-    shared = found.shared_pieces(entry.piece for entry in model.pieces[RESERVED:])
-    _check_words(counts, shared - {_WORD_START}, size)
+    shared = by_text.shared_pieces(entry.piece for entry in model.pieces[RESERVED:])
+    shared = shared if by_owner is by_text else by_owner.shared_pieces(shared)
+    _check_words(counts, shared - {WORD_START}, size)
     for token in reversed(range(RESERVED, len(model.pieces))):
         if model.pieces[token].piece not in shared:
             del model.pieces[token]

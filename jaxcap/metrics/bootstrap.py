@@ -1,104 +1,133 @@
-"""Bootstrap intervals and paired tests, over the examples of a held-out split (Koehn 2004)."""
+"""A system's scored examples, gathered into the independent units that intervals and paired tests draw."""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from jaxcap.metrics.corpus import ScoredExample, corpus_scores
+from jaxcap.languages import fold, group_id
+from jaxcap.metrics import significance
+from jaxcap.metrics.corpus import MACRO_F1, ScoredExample, corpus_scores
+from jaxcap.metrics.intervals import confidence_intervals
 
-RESAMPLES, _AT_ONCE, _SEED = 1000, 20, 12345
-"""The number and the seed are sacreBLEU's, so that both draw the same examples."""
-SIGNIFICANT = 0.05
-_SACREBLEU = ("bleu", "bleu_lowercase", "chrf")
-
-
-def draws(count: int) -> Iterator[Int[np.ndarray, "resamples count"]]:
-    random = np.random.default_rng(_SEED)
-    return (random.choice(count, (_AT_ONCE, count)) for _ in range(RESAMPLES // _AT_ONCE))
-
-
-def interval(name: str, resampled: Float[np.ndarray, " resamples"], count: int) -> dict[str, float]:
-    """Returns a 95% percentile interval, widened for a small sample as Student's is (Hesterberg 2015)."""
-    from scipy import special
-
-    if count < 2:
-        return {}
-    tail = special.ndtr(math.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.025))
-    low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
-    return {f"{name}_low": low, f"{name}_high": high}
+Units = Int[np.ndarray, " examples"]
+"""The number of the unit that each example belongs to."""
 
 
 class Bootstrap:
-    """This holds a system's scores, and what they come to when its examples are drawn with replacement.
+    """A system's corpus scores, with their intervals and their paired tests against another system.
 
-    Examples of one group are drawn together, since they are not independent.
+    The examples of one group are not independent, and neither are copies of one input, so each such set is
+    one unit. Where groups share inputs, the examples are gathered both ways, and the more cautious result
+    stands: joining both would let one common text chain all the groups together.
     """
 
     def __init__(self, examples: Sequence[ScoredExample]) -> None:
-        from scipy import sparse
-
+        self.parts = {
+            part: [example for example in examples if example.part == part]
+            for part in dict.fromkeys(example.part for example in examples)
+        }
+        self._units = {part: _ways_to_gather(own) for part, own in self.parts.items()}
         self.scores: dict[str, float] = {}
-        self.resampled: dict[str, Float[np.ndarray, " resamples"]] = {}
-        self._units: dict[str, int] = {}
-        for part in dict.fromkeys(example.part for example in examples):
-            own = [example for example in examples if example.part == part]
-            numbers: dict[object, int] = {}
-            units = [numbers.setdefault(e.group or place, len(numbers)) for place, e in enumerate(own)]
-            grouping = sparse.csr_array((np.ones(len(own)), (units, range(len(own)))))
-            tables = {name: grouping @ _table(name, own) for name in own[0].counts}
-            sums: dict[str, list[Any]] = {name: [] for name in tables}
-            for drawn in draws(len(numbers)):
-                weights = np.stack([np.bincount(row, minlength=len(numbers)) for row in drawn]).astype(float)
-                for name, table in tables.items():
-                    sums[name].append(weights @ table)
-            for name, table in tables.items():
-                whole = corpus_scores(name, np.asarray(table.sum(0), float))
-                for key, values in corpus_scores(name, np.concatenate(sums[name])).items():
-                    self.scores[part + key], self.resampled[part + key] = float(whole[key]), values
-                    self._units[part + key] = len(numbers)
+        self._origins: dict[str, tuple[str, str]] = {}
+        """The part, and the kind of counts, that each score comes from."""
+        for part, own in self.parts.items():
+            for name in own[0].counts:
+                for key, score in corpus_scores(name, _table(name, own).sum(0)).items():
+                    self.scores[part + key], self._origins[part + key] = float(score), (part, name)
+
+    def unit_count(self, score: str) -> int:
+        """Returns the number of independent units behind a score."""
+        return min(int(units.max()) + 1 for units in self._units[self._origins[score][0]])
 
     @functools.cached_property
     def intervals(self) -> dict[str, float]:
-        found = (interval(name, values, self._units[name]) for name, values in self.resampled.items())
-        return {key: bound for bounds in found for key, bound in bounds.items()}
+        """Returns each score's 95% interval, as `NAME_low` and `NAME_high`. One unit alone gives none."""
+        bounds = {}
+        testable = (origin for score, origin in self._origins.items() if self.unit_count(score) > 1)
+        for part, name in dict.fromkeys(testable):
+            table = _table(name, self.parts[part])
+            classes = int(sum(self.parts[part][0].counts[name])) if name == MACRO_F1 else 0
+            found = [
+                confidence_intervals(name, _summed(table, units), np.bincount(units).astype(float), classes)
+                for units in self._units[part]
+            ]
+            for key in found[0]:
+                bounds[f"{part}{key}_low"] = min(intervals[key][0] for intervals in found)
+                bounds[f"{part}{key}_high"] = max(intervals[key][1] for intervals in found)
+        return bounds
 
-    def p_value(self, other: "Bootstrap", name: str) -> float:
-        """Returns the two-sided chance of so large a difference, if the two systems were equally good."""
-        difference, resampled = self._differences(other, name)
-        if (count := self._units[name]) < 2:
-            return 1.0
-        # Resamples of a small set vary less than new sets would.
-        spread = np.abs(resampled - resampled.mean()) * math.sqrt(count / (count - 1))
-        return float((1 + (spread >= abs(difference) - 1e-9).sum()) / (1 + RESAMPLES))
+    def p_value(self, other: "Bootstrap", score: str) -> float:
+        """Returns the two-sided p of a paired permutation test, or NaN if there are too few units for one.
 
-    def paired_test(self, other: "Bootstrap", name: str) -> dict[str, float]:
-        """Returns `p_value`. For sacreBLEU's scores that is its own, and about half of `p_two_sided`."""
-        two_sided = self.p_value(other, name)
-        if name.rpartition("/")[2] not in _SACREBLEU:
-            return {"p_value": two_sided}
-        difference, resampled = map(np.abs, self._differences(other, name))
-        theirs = (1 + (resampled - resampled.mean() > difference).sum()) / (1 + RESAMPLES)
-        # sacreBLEU would call two identical systems different.
-        return {"p_value": float(theirs) if resampled.any() else 1.0, "p_two_sided": two_sided}
+        `other` must have the same examples, in the same order.
+        """
+        if self.unit_count(score) < significance.FEWEST_UNITS:
+            return math.nan
+        part, name = self._origins[score]
+        return max(
+            significance.permutation_p_value(
+                name,
+                score.removeprefix(part),
+                *(_summed(table, units) for table in self._tables(other, score)),
+            )
+            for units in self._units[part]
+        )
 
-    def _differences(self, other: "Bootstrap", name: str) -> tuple[Any, Any]:
-        return self.scores[name] - other.scores[name], self.resampled[name] - other.resampled[name]
+    def paired_test(self, other: "Bootstrap", score: str) -> dict[str, float]:
+        """Returns `p_value` and, for sacreBLEU's scores, `sacrebleu_p_value`. Too few units give neither."""
+        if math.isnan(p_value := self.p_value(other, score)):
+            return {}
+        if (name := self._origins[score][1]) not in significance.SACREBLEU_SCORES:
+            return {"p_value": p_value}
+        theirs = significance.sacrebleu_p_value(name, *self._tables(other, score))
+        return {"p_value": p_value, "sacrebleu_p_value": theirs}
+
+    def _tables(self, other: "Bootstrap", score: str) -> tuple[Any, Any]:
+        """Returns both systems' counts, made together so that a class has the same columns in each."""
+        part, name = self._origins[score]
+        count, both = len(self.parts[part]), _table(name, self.parts[part] + other.parts[part])
+        return both[:count], both[count:]
+
+
+def _ways_to_gather(examples: Sequence[ScoredExample]) -> list[Units]:
+    """Returns the units by group and, if copies lie in several groups, the units by input too."""
+    by_input = _numbered(
+        example.picture or example.digest or fold(" ".join(example.input.split())) or place
+        for place, example in enumerate(examples)
+    )
+    by_group = _numbered(
+        group_id(example.group) if example.group else number
+        for example, number in zip(examples, by_input.tolist(), strict=True)
+    )
+    are_nested = len(set(zip(by_input, by_group, strict=True))) == by_input.max() + 1
+    return [by_group] if are_nested else [by_group, by_input]
+
+
+def _numbered(keys: Iterable[Hashable]) -> Units:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _summed(table: Any, units: Units) -> Any:
+    """Returns a row of counts for each unit."""
+    from scipy import sparse
+
+    return sparse.csr_array((np.ones(len(units)), (units, range(len(units))))) @ table
 
 
 def _table(name: str, examples: Sequence[ScoredExample]) -> Any:
     """Returns a row of counts for each example. Those of macro F1 are sparse, and follow from the labels."""
     from scipy import sparse
 
-    if name != "macro_f1":
+    if name != MACRO_F1:
         return np.array([example.counts[name] for example in examples], float)
-    _, classes = np.unique([(e.references[0], e.output) for e in examples], return_inverse=True)
-    truths, outputs = classes.reshape(-1, 2).T
-    values, columns = (
-        np.r_[truths == outputs, np.ones(2 * len(examples))],
-        np.r_[2 * truths, 2 * truths + 1, 2 * outputs + 1],
-    )
+    labels = [label for example in examples for label in (example.references[0], example.output)]
+    numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
+    truths, outputs = np.reshape([numbers[label] for label in labels], (-1, 2)).T
+    values = np.r_[truths == outputs, np.ones(2 * len(examples))]
+    columns = np.r_[2 * truths, 2 * truths + 1, 2 * outputs + 1]
     return sparse.csr_array((values, (np.tile(np.arange(len(examples)), 3), columns)))

@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 Sums = Float[np.ndarray, "*resamples counts"]
 Values = dict[str, Float[np.ndarray, "*resamples"]]
+MACRO_F1 = "macro_f1"
 _METEOR_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 """These are for matches by form, stem, synonym and paraphrase."""
 _METEOR_ALPHA, _METEOR_BETA, _METEOR_GAMMA, _METEOR_DELTA = 0.85, 0.2, 0.6, 0.75
@@ -22,15 +23,17 @@ class ScoredExample(NamedTuple):
     references: Sequence[str]
     scores: dict[str, float]
     counts: dict[str, Sequence[float]]
-    """These are what it adds to each corpus score.
+    """What the example adds to each corpus score: a total and a count, under a name that `FORMULAS` lacks.
 
-    Under a name that `FORMULAS` lacks, a total and a count.
+    Macro F1's counts follow from the labels, so its entry holds the model's number of classes instead.
     """
     digest: str = ""
     """This identifies an image, whatever its name."""
     group: str | None = None
     part: str = ""
     """This is the prefix of its scores, as `en-de/` is for a run's second direction."""
+    picture: str = ""
+    """The key that an image shares with its resized and recompressed copies."""
 
 
 def _ratio(top: Any, bottom: Any) -> Any:
@@ -90,10 +93,24 @@ def meteor_counts(line: str) -> list[float]:
     return counts
 
 
+def f1_by_class(
+    right: Float[np.ndarray, "*resamples classes"], either: Float[np.ndarray, "*resamples classes"]
+) -> Float[np.ndarray, "*resamples classes"]:
+    """Returns each class's F1, from its right answers and from its true and predicted labels together."""
+    return 200 * _ratio(right, either)
+
+
 def _macro_f1(sums: Sums) -> Values:
-    """The counts are, for each class, the right answers and then the true and predicted labels together."""
+    """The counts are the two arguments of `f1_by_class`, alternating."""
     right, either = sums[..., ::2], sums[..., 1::2]
-    return {"macro_f1": _ratio((200 * _ratio(right, either)).sum(-1), (either > 0).sum(-1))}
+    return {MACRO_F1: _ratio(f1_by_class(right, either).sum(-1), (either > 0).sum(-1))}
+
+
+def _spearman(sums: Sums) -> Values:
+    """The counts are 1, the two ranks, their squares and their product."""
+    first, second, first_square, second_square, product = np.moveaxis(sums[..., 1:] / sums[..., :1], -1, 0)
+    variances = np.maximum(first_square - first**2, 0) * np.maximum(second_square - second**2, 0)
+    return {"spearman": 100 * _ratio(product - first * second, np.sqrt(variances)).clip(-1, 1)}
 
 
 FORMULAS: dict[str, Callable[[Sums], Values]] = {
@@ -102,7 +119,8 @@ FORMULAS: dict[str, Callable[[Sums], Values]] = {
     "bleu_lowercase": lambda sums: {"bleu_lowercase": _sacrebleu(sums)},
     "chrf": _chrf,
     "meteor": _meteor,
-    "macro_f1": _macro_f1,
+    MACRO_F1: _macro_f1,
+    "spearman": _spearman,
 }
 
 

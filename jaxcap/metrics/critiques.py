@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxcap.metrics.bootstrap import draws, interval
 from jaxcap.metrics.words import split_words
 
 
@@ -18,16 +17,12 @@ def spearman(predicted: Sequence[float], given: Sequence[float]) -> float | None
     return 100 * float(spearmanr(predicted, given).statistic) if len(set(predicted)) > 1 else 0.0
 
 
-def spearman_interval(name: str, pairs: Sequence[tuple[float, float]]) -> dict[str, float]:
-    """Returns the bootstrap interval of the rank correlation between predicted and true scores."""
+def spearman_counts(pairs: Sequence[tuple[float, float]]) -> list[list[float]]:
+    """Returns what each pair of a predicted and a true score adds to their rank correlation."""
     from scipy.stats import rankdata
 
-    values, correlations = np.array(pairs), []
-    for drawn in draws(len(pairs)):
-        ranks = rankdata(values[drawn], axis=1) - (len(pairs) + 1) / 2
-        norms = np.sqrt((ranks**2).sum(1).prod(-1))
-        correlations.append(100 * ranks.prod(-1).sum(1) / np.maximum(norms, 1e-9))
-    return interval(name, np.concatenate(correlations), len(pairs))
+    ranks = rankdata(pairs, axis=0) - (len(pairs) + 1) / 2
+    return np.column_stack([np.ones(len(pairs)), ranks, ranks**2, ranks.prod(1)]).tolist()
 
 
 def diversity(critiques: Sequence[str], language: str) -> dict[str, float]:

@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 BASELINE, BEATS_BASELINE = "baseline/", "beats_baseline"
-DETAILS = ("class/", "confidence/")
+BASELINE_P_VALUE = f"{BASELINE}p_value"
+UNITS = "independent_units"
+"""The number of groups and distinct inputs behind the scores, where that is below the number of examples."""
+TOO_FEW = "too few independent examples or groups for a test"
+CLASS = "class/"
+DETAILS = (CLASS, "confidence/")
 """Keys with these prefixes have tables of their own."""
 
 _LABELS = {
@@ -21,7 +26,6 @@ _LABELS = {
     "novel": "Novel (%)",
     "vocabulary_used": "Vocabulary used (%)",
     "p_value": "p",
-    "p_two_sided": "p, two-sided",
     "macro_f1": "Macro F1",
     "label_probability": "True label's probability (%)",
     "true": "True (%)",
@@ -76,7 +80,7 @@ def score_table(results: Mapping[str, Mapping[str, Any]]) -> ScoreTable:
         rows |= {} if scores else {name: {}}
         for key, score in scores.items():
             *prefixes, measure = key.split("/")
-            if key != BEATS_BASELINE and not key.startswith(DETAILS) and key != f"{BASELINE}p_value":
+            if key not in (BEATS_BASELINE, BASELINE_P_VALUE) and not key.startswith(DETAILS):
                 row = ", ".join(filter(None, [name, *(prefix.replace("_", " ") for prefix in prefixes)]))
                 rows.setdefault(row, {})[measure] = score
     cells = [cell for scores in rows.values() for cell in scores.items()]
@@ -97,8 +101,12 @@ def baseline_warning(name: str, scores: Mapping[str, Any]) -> str | None:
         return None
     measure = next(key for key in scores if key.startswith(BASELINE)).removeprefix(BASELINE)
     ours, theirs = scores[measure], scores[BASELINE + measure]
-    chance = f", a lead that may be chance (p = {scores[f'{BASELINE}p_value']:.2f})" * (ours > theirs)
-    return (
-        f"{f'{name}: t' if name else 'T'}he model does not beat a trivial baseline. Its {label(measure)} is "
-        f"{ours:.1f}, and the baseline's is {theirs:.1f}{chance}."
-    )
+    figures = f"Its {label(measure)} is {ours:.1f}, and the baseline's is {theirs:.1f}"
+    if ours <= theirs:
+        verdict = f"does not beat a trivial baseline. {figures}"
+    elif BASELINE_P_VALUE in scores:
+        chance = f"a lead that may be chance (p = {scores[BASELINE_P_VALUE]:.2f})"
+        verdict = f"does not beat a trivial baseline. {figures}, {chance}"
+    else:
+        verdict = f"is not shown to beat a trivial baseline. {figures}, but there are {TOO_FEW}"
+    return f"{name}: the model {verdict}." if name else f"The model {verdict}."

@@ -14,8 +14,19 @@ from jaxcap.errors import JaxcapError
 from jaxcap.languages import UNSPACED, language_code
 from jaxcap.metrics.corpus import corpus_scores
 
-_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(("ja", "th", "lo", "km", "my", "bo", "dz"), "char")
-"""These languages put no space between words. sacreBLEU's own choice for Japanese needs MeCab."""
+_TOKENIZERS = {"zh": "zh", "ko": "ko-mecab"} | dict.fromkeys(
+    ("ja", "th", "lo", "km", "my", "bo", "dz"), "char"
+)
+"""sacreBLEU's own choices for Chinese and Korean, and characters for other languages without spaces."""
+_MARKS: dict[str, tuple[regex.Pattern[str], Any]] = {
+    "BPE's @@": (regex.compile(r"(?<=[^\s@])@@(?: |$)"), ""),
+    "WordPiece's ##": (regex.compile(r" ##(?=\w)"), ""),
+    "SentencePiece's ▁": (regex.compile("^▁(.*)"), lambda line: line[1].replace(" ", "").replace("▁", " ")),
+    "Moses's @-@": (regex.compile(r" @([-,./])@ "), r"\1"),
+    "Moses's &apos;": (regex.compile(r" ?&apos;"), "'"),
+}
+"""What a tokeniser leaves in a text, with what undoes it. BLEU would count each piece as a word."""
+_MARKED_SHARE = 0.02
 _LENGTH_GROUPS = 6
 
 
@@ -35,7 +46,9 @@ def check_tokenizer(name: str) -> None:
     except (ImportError, RuntimeError, OSError, SystemExit) as error:  # It exits if a download fails.
         extra = f"pip install 'sacrebleu[{name[:2]}]'"
         need = extra if name.endswith("mecab") else "a model that sacreBLEU could not download"
-        raise JaxcapError(f"--bleu_tokenizer={name} needs {need}. Without it, choose char.") from error
+        raise JaxcapError(
+            f"BLEU's tokeniser {name} needs {need}. Without it, give --bleu_tokenizer=char or 13a."
+        ) from error
 
 
 def _default_tokenizer(references: Sequence[str], language: str) -> str:
@@ -43,25 +56,55 @@ def _default_tokenizer(references: Sequence[str], language: str) -> str:
     if code := language_code(language):
         return _TOKENIZERS.get(code, "13a")
     text = "".join(references)
-    letters, han, unspaced = (
-        regex.subn(f"[{script}]", "", text)[1] for script in (r"\p{L}", r"\p{Han}", UNSPACED + r"\p{Tibetan}")
+    letters, han, hangul, unspaced = (
+        regex.subn(f"[{script}]", "", text)[1]
+        for script in (r"\p{L}", r"\p{Han}", r"\p{Hangul}", UNSPACED + r"\p{Tibetan}")
     )
+    if 4 * hangul > letters and hangul > unspaced:
+        return _TOKENIZERS["ko"]
     # A character says about as much as three letters, so a few Latin names do not outweigh it.
     if 4 * unspaced <= letters:
         return "13a"
     return "zh" if han > 0.9 * unspaced else "char"
 
 
+def _marks_in(texts: Sequence[str]) -> list[str]:
+    return [
+        name
+        for name, (pattern, _) in _MARKS.items()
+        if sum(map(bool, map(pattern.search, texts))) > _MARKED_SHARE * len(texts)
+    ]
+
+
+def _without_marks(texts: Sequence[str], marks: Sequence[str]) -> list[str]:
+    for pattern, replacement in (undoing for name, undoing in _MARKS.items() if name in marks):
+        texts = [pattern.sub(replacement, text) for text in texts]
+    return list(texts)
+
+
 class TranslationScorer:
-    """This scores translations against one reference each. `tokenizer` is the name of one of sacreBLEU's."""
+    """This scores translations against one reference each. `tokenizer` is the name of one of sacreBLEU's.
+
+    Where the references or the outputs are cut into subwords, their words are joined first.
+    """
 
     def __init__(self, references: Sequence[str], language: str | None, tokenizer: str | None = None) -> None:
-        self.references = list(references)
+        self._marks = _marks_in(references)
+        self.references = _without_marks(references, self._marks)
         self._tokenizer = tokenizer or _default_tokenizer(self.references, language or "")
         check_tokenizer(self._tokenizer)
+        self.notes = []
+        """Sentences on how the scores differ from what sacreBLEU would give for the same files."""
+        if self._marks:
+            self.notes.append(f"The translations have {' and '.join(self._marks)}, which scoring undoes.")
+        if not tokenizer and language_code(language or "") == "ja":
+            self.notes.append(
+                "BLEU counts characters. For sacreBLEU's own choice, give --bleu_tokenizer=ja-mecab."
+            )
 
     def score(self, outputs: Sequence[str], *, signatures: bool = False) -> dict[str, Any]:
         """Returns corpus BLEU, lower-cased BLEU and chrF, and on request sacreBLEU's signature of each."""
+        outputs = self._plain(outputs)
         metrics = {"bleu": self._bleu(), "bleu_lowercase": self._bleu(lowercase=True), "chrf": CHRF()}
         # Rounding makes sacreBLEU's perfect score 100.00000000000004.
         scores = {
@@ -80,7 +123,7 @@ class TranslationScorer:
             for name, lowercase in (("bleu", False), ("bleu_lowercase", True))
         }
         found = []
-        for output, reference in zip(outputs, self.references, strict=True):
+        for output, reference in zip(self._plain(outputs), self.references, strict=True):
             scores, counts = {}, dict[str, Sequence[float]]()
             for name, metric in bleus.items():
                 bleu = metric.sentence_score(output, [reference])
@@ -103,6 +146,7 @@ class TranslationScorer:
 
     def by_length(self, outputs: Sequence[str], lengths: Sequence[int]) -> list[LengthGroup]:
         """Returns BLEU in a few groups of about equal size, from the shortest sentences to the longest."""
+        outputs = self._plain(outputs)
         shares = np.linspace(0, 1, _LENGTH_GROUPS + 1)[1:]
         bounds, groups = np.unique(np.quantile(lengths, shares, method="lower")), []
         for above, longest in itertools.pairwise([-math.inf, *bounds]):
@@ -110,6 +154,9 @@ class TranslationScorer:
             bleu = self._bleu().corpus_score([outputs[i] for i in rows], [[self.references[i] for i in rows]])
             groups.append(LengthGroup(min(lengths[i] for i in rows), int(longest), len(rows), bleu.score))
         return groups
+
+    def _plain(self, outputs: Sequence[str]) -> list[str]:
+        return _without_marks(outputs, self._marks + _marks_in(outputs))
 
     def _bleu(self, *, lowercase: bool = False) -> BLEU:
         # `force` only silences a warning about tokenised text, which would come at every validation.

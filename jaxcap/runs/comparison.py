@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+import operator
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,8 +15,9 @@ from jaxcap.errors import JaxcapError
 from jaxcap.files import read_json
 from jaxcap.metrics.bootstrap import Bootstrap
 from jaxcap.metrics.corpus import ScoredExample
+from jaxcap.metrics.parts import TOO_FEW
 from jaxcap.run_files import OUTPUTS, RECORD, RESULTS
-from jaxcap.runs import saved_config
+from jaxcap.runs import migration, saved_config
 from jaxcap.runs.findings import read_outputs
 from jaxcap.runs.hub import local_run
 from jaxcap.runs.run import load
@@ -43,6 +45,8 @@ class ComparedRun:
     data_digest: str
     measures: tuple[str, ...]
     """These are the scores that could be tested, the one that picked the best weights first."""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    """Sentences that say why a paired test is missing."""
 
 
 def compare(places: Sequence[str], split: str | None, trust_code: bool) -> list[ComparedRun]:
@@ -51,6 +55,8 @@ def compare(places: Sequence[str], split: str | None, trust_code: bool) -> list[
     if not (finished := [run for run in runs if run.results]):
         raise JaxcapError(f"None of these runs has {split or 'any'} scores.")
     _warn_of_differences(finished)
+    for run in finished:
+        _renew_intervals(run)
     for name in OUTPUTS:
         if len(scored := [run for run in finished if name in run.results]) > 1:
             _test_against_first(scored, name, trust_code)
@@ -124,16 +130,28 @@ def _test_against_first(runs: Sequence[ComparedRun], split: str, trust_code: boo
     first, *others = runs
     if not (reference := _outputs(first, split, trust_code)):
         return
-    theirs = Bootstrap(reference)
     for run in others:
         if not (outputs := _in_order_of(reference, _outputs(run, split, trust_code), run, first, split)):
             continue
-        ours = Bootstrap(outputs)
-        shared = [name for name in ours.scores if name in theirs.scores]
-        for name in shared:
-            run.results[split] |= {f"{name}_{key}": p for key, p in ours.paired_test(theirs, name).items()}
-        if tested := next((name for name in (*first.measures, *shared) if name in shared), None):
-            run.results[split] |= ours.paired_test(theirs, tested)
+        # The test draws the units of whichever run knows more of the examples to belong together.
+        both = Bootstrap(reference), Bootstrap(outputs)
+        tests = {}
+        for name in (name for name in both[1].scores if name in both[0].scores):
+            coarser, other = sorted(both, key=operator.methodcaller("unit_count", name))
+            tests[name] = coarser.paired_test(other, name)
+            run.results[split] |= {f"{name}_{key}": p for key, p in tests[name].items()}
+        if tested := next((name for name in (*first.measures, *tests) if name in tests), None):
+            run.results[split] |= tests[tested]
+            if not tests[tested]:
+                run.notes.append(f"{run.place} has no p on {split}, since there are {TOO_FEW}.")
+
+
+def _renew_intervals(run: ComparedRun) -> None:
+    """Replaces the plain bootstrap's intervals, which formats 1 and 2 have, where the outputs were kept."""
+    if migration.first_format(read_json(run.folder / RECORD)) < 3:
+        for split, scores in run.results.items():
+            if (run.folder / OUTPUTS[split]).exists():
+                scores |= Bootstrap(read_outputs(run.folder / OUTPUTS[split])).intervals
 
 
 def _outputs(run: ComparedRun, split: str, trust_code: bool) -> Sequence[ScoredExample]:
@@ -172,7 +190,7 @@ def _in_order_of(
         cause = "they split text into words differently"
     if cause and outputs:
         log.warning(f"{run.place} is refused a paired test against {first.place}: {cause}.")
-    return [] if cause else [waiting[key(e)].pop(0)._replace(group=e.group) for e in reference]
+    return [] if cause else [waiting[key(e)].pop(0) for e in reference]
 
 
 def _add_spread(results: Sequence[dict[str, Any]]) -> None:

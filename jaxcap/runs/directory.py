@@ -126,6 +126,12 @@ class RunDirectory:
 
     def check_resumable(self, saved: Mapping[str, Any]) -> None:
         before, now, changed = self._compare(saved)
+        if (
+            before["format_version"] < 3
+            and before.get("bleu_tokenizer") is None
+            and now.get("bleu_tokenizer") == "13a"
+        ):
+            changed.remove("bleu_tokenizer")  # Those formats chose it for Korean, which now needs the flag.
         if "model.class" in changed or "objective.class" in changed:
             raise self.refusal(f"--exp={before['name']} (now {now['name']})")
         if fixed := [name for name in changed if not {name, f"{name.partition('.')[0]}."} & set(_MAY_CHANGE)]:

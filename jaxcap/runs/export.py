@@ -1,7 +1,6 @@
 """Writing an export, which `jaxcap.load` opens like a run folder, and which gives no text or path away."""
 
 import ast
-import importlib.resources
 import json
 import logging
 import re
@@ -9,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import jinja2
 import numpy as np
 import safetensors.numpy
@@ -18,24 +16,28 @@ from flax.traverse_util import flatten_dict
 from jaxcap import run_files as names
 from jaxcap import settings
 from jaxcap.config import FAULTS, PLACES, TFDS
-from jaxcap.data.parallel import placeholders
-from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.files import PARTIAL, digest_of, is_remote, scratch_in, writing, written_whole
 from jaxcap.metrics.parts import label, score_table
-from jaxcap.nn.precision import use_precision
-from jaxcap.runs import migration, saved_config
+from jaxcap.runs import migration, privacy, saved_config
+from jaxcap.runs.own_data import restored_history
 from jaxcap.runs.reading import SavedRun
+from jaxcap.runs.standalone import standalone_files
 
 log = logging.getLogger(__name__)
 
+_PUBLIC = (
+    *("sizes", "group_column", "is_divided_by_hash"),
+    *("has_partial_history", "may_miss_copies", "has_seen_held_out"),
+)
+"""The entries of `data.json` that an export keeps as they are."""
 _FOLDERS = re.compile(
     r"^(?:~|/[^/\n]+|\w+://[^/\n]+)(?:/[^/\n]+)*/(?=[^/])|(?<=[\s=(])(?:~|/[^/\s]+)(?:/[^/\s]+)*/"
 )
 """This matches all but the last part of an absolute path, which is either a whole text or a word in one."""
 
 
-def export(run: SavedRun, place: str, *, standalone: bool) -> Path:
+def export(run: SavedRun, place: str, *, standalone: bool, keep_private: bool) -> Path:
     folder = Path(place).expanduser().absolute()
     if is_remote(place) or (
         folder.exists()
@@ -46,36 +48,34 @@ def export(run: SavedRun, place: str, *, standalone: bool) -> Path:
         log.warning(
             f"{run.folder} has not finished, so the export has its best weights so far, and no scores."
         )
-    files, hidden_words = dict(run.assets.files), 0
-    for name in files.keys() & {names.VOCABULARY, names.SOURCE_VOCABULARY}:
-        vocabulary = Vocabulary(files[name])
-        files[name], hidden_words = vocabulary.redacted().to_bytes(), hidden_words + len(vocabulary.private)
-    if hidden_words:
-        log.info(f"The export has <unk> in place of {hidden_words:,} words that only one training text has")
-    if (
-        run.task.reads_images and run.history
-    ):  # A text can be guessed and then confirmed by its hash; an image cannot.
-        files[names.TRAINED_ON] = safetensors.numpy.save(dict(run.history))
-    digests = {name: digest_of(content) for name, content in files.items()} | {
-        "data": run.record["digests"]["data"]
-    }
-    public = ["sizes", "is_divided_by_hash", "has_partial_history", "has_seen_held_out"]
-    public += ["trivial_output"] * run.task.exports_trivial_output
-    kept = {name: run.record[name] for name in public if name in run.record}
-    record = kept | {
-        "began_in_format": 1 if migration.began_in_format_1(run.record) else 2,
-        "digests": digests,
+    lacks_sketches = run.task.reads_images and migration.first_format(run.record) < 3
+    needs_data = lacks_sketches or (privacy.needs_data(run) and not keep_private)
+    own = privacy.own_data_for_export(run) if needs_data else None
+    public = privacy.unredacted(run) if keep_private else privacy.redacted(run, own)
+    files, record = dict(public.files), {name: run.record[name] for name in _PUBLIC if name in run.record}
+    # A text or a group's name can be guessed, and then confirmed by its hash. An image cannot.
+    if run.task.reads_images and (history := run.history):
+        if lacks_sketches and own:
+            history, is_whole = restored_history(history, own)
+            record["may_miss_copies"] = not is_whole
+        files[names.TRAINED_ON] = safetensors.numpy.save(history.without_groups().to_arrays())
+    if run.task.exports_trivial_output and public.trivial_output:
+        record["trivial_output"] = public.trivial_output
+    digests = {name: digest_of(content) for name, content in files.items()}
+    record |= {
+        "began_in_format": migration.first_format(run.record),
+        "marks_private_entries": public.is_private or not privacy.needs_data(run),
+        "digests": digests | {"data": run.record["digests"]["data"]},
     }
     saved = _without_paths(saved_config.to_saved(run.config))
     weights = {name: np.array(leaf, order="C") for name, leaf in flatten_dict(run.params, sep="/").items()}
     files |= {names.WEIGHTS: safetensors.numpy.save(weights), names.RECORD: _json(record)}
-    files |= {names.RESULTS: _json(run.results)} if run.results else {}
+    files |= {names.RESULTS: _json(public.results)} if public.results else {}
     if source := saved_config.model_source(run.config.model):
         files[names.MODEL_CODE] = _code_without_paths(source)
-    files |= _standalone_files(run) if standalone else {}
-    files["README.md"] = _card(run, saved, {name for name in files if files[name]}, hidden_words).encode(
-        errors="replace"
-    )
+    files |= standalone_files(run) if standalone else {}
+    card = _card(run, saved, {name for name in files if files[name]}, public)
+    files["README.md"] = card.encode(errors="replace")
     _write(folder, files | {names.CONFIG: _json(saved)})
     return folder
 
@@ -122,39 +122,7 @@ def _code_without_paths(source: bytes) -> bytes:
     return ast.unparse(module).encode() + b"\n"
 
 
-def _standalone_files(run: SavedRun) -> dict[str, bytes]:
-    """Returns the run's whole decoding, weights included, as a `jax.export` artefact, and a script for it."""
-    decode, shape = run.task.standalone(run.config, run.member)
-
-    def best(source: jax.Array) -> tuple[jax.Array, jax.Array]:
-        with use_precision("float32"):
-            beams = decode(source[None])
-        return beams.tokens[0, 0], beams.scores[0, 0]
-
-    # The artefact would otherwise name each source file by its whole path.
-    option = "jax_hlo_source_file_canonicalization_regex"
-    before = jax.config.values[option]
-    try:
-        jax.config.update(option, r".*[/\\]")
-        artefact = jax.export.export(jax.jit(best), platforms=("cpu", "cuda", "tpu"))(shape)
-    finally:
-        jax.config.update(option, before)
-    script = importlib.resources.files("jaxcap.runs") / "templates" / "decode.py"
-    code = script.read_text().replace(
-        'COPIED, PLACEHOLDERS = "", ""', f"COPIED, PLACEHOLDERS = {_placeholders(run)!a}"
-    )
-    return {"decoder.jaxexport": bytes(artefact.serialize()), "decode.py": code.encode()}
-
-
-def _placeholders(run: SavedRun) -> tuple[str, str]:
-    """Returns the pattern of what a translator copies whole, and the characters that stand for it."""
-    count = getattr(run.assets, "placeholder_count", 0)
-    return placeholders.COPIED.pattern * bool(count), "".join(
-        chr(placeholders.FIRST + n) for n in range(count)
-    )
-
-
-def _card(run: SavedRun, saved: dict[str, Any], files: set[str], hidden_words: int) -> str:
+def _card(run: SavedRun, saved: dict[str, Any], files: set[str], public: privacy.Redaction) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxcap.runs"),
         undefined=jinja2.StrictUndefined,
@@ -166,8 +134,8 @@ def _card(run: SavedRun, saved: dict[str, Any], files: set[str], hidden_words: i
         config=run.config,
         task=run.task,
         files=files,
-        hidden_words=hidden_words,
-        scores=score_table(run.results),
+        public=public,
+        scores=score_table(public.results),
         settings={name: value for name, value in settings.dotted(saved).items() if value is not None},
     )
 

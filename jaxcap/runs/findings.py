@@ -1,6 +1,7 @@
 """What makes a score a finding: its interval, a trivial baseline beside it, and each example's own result."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from jaxcap.config import Config
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_bytes
-from jaxcap.metrics.bootstrap import SIGNIFICANT, Bootstrap
+from jaxcap.metrics.bootstrap import Bootstrap
 from jaxcap.metrics.corpus import ScoredExample
-from jaxcap.metrics.parts import BASELINE, BEATS_BASELINE
+from jaxcap.metrics.parts import BASELINE, BASELINE_P_VALUE, BEATS_BASELINE, UNITS
+from jaxcap.metrics.significance import SIGNIFICANT
 from jaxcap.tasks.base import task_of
 
 
@@ -25,10 +27,13 @@ def findings(
         return {}
     task, ours = task_of(config), Bootstrap(scored)
     found: dict[str, Any] = ours.intervals | task.further_scores(config, assets, scored, training)
+    if (units := ours.unit_count(main_score(config, ours))) < len(ours.parts[scored[0].part]):
+        found[UNITS] = units
     if (trivial := task.baseline(config, scored, trivial_output)) and (theirs := Bootstrap(trivial)).scores:
         tested = main_score(config, theirs)
         found |= {BASELINE + name: theirs.scores[name] for name in (tested, *theirs.scores)}
-        found[f"{BASELINE}p_value"] = p_value = ours.p_value(theirs, tested)
+        if not math.isnan(p_value := ours.p_value(theirs, tested)):
+            found[BASELINE_P_VALUE] = p_value
         found[BEATS_BASELINE] = ours.scores[tested] > theirs.scores[tested] and p_value < SIGNIFICANT
     return found
 

@@ -1,5 +1,6 @@
-"""The one place that knows format 1. Its runs and exports are upgraded in memory, as they are opened."""
+"""What formats 1 and 2 did otherwise. Their runs and exports are upgraded in memory, as they are opened."""
 
+import dataclasses
 import json
 import logging
 from collections.abc import Callable, Mapping
@@ -10,13 +11,15 @@ import numpy as np
 import safetensors.numpy
 
 from jaxcap.config import Config, Critique
-from jaxcap.data.captions.records import digest_keys
+from jaxcap.data.captions.dataset import digest_keys
 from jaxcap.data.dataset import Dataset
-from jaxcap.data.splits import SPLITS, UNUSED, Codes, History, divide
+from jaxcap.data.history import History
+from jaxcap.data.splits import SPLITS, UNUSED, Codes, Index, divide
 from jaxcap.errors import JaxcapError
 from jaxcap.files import read_bytes
+from jaxcap.languages import fold
 from jaxcap.nn.encoders import Encoder
-from jaxcap.run_files import ENCODER, LENGTHS, TRAINED_ON
+from jaxcap.run_files import CLASSES, ENCODER, LENGTHS, TRAINED_ON
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +29,25 @@ _METRICS = {
 }  # fmt: skip
 
 
-def began_in_format_1(record: Mapping[str, Any]) -> bool:
-    """Tells so from `data.json`, which, unlike `config.json`, is never written again."""
-    return record.get("began_in_format", 1) == 1
+def first_format(record: Mapping[str, Any]) -> int:
+    """Returns the format that a run began in, from `data.json`, which is never written again."""
+    return int(record.get("began_in_format", 1))
+
+
+def has_format_1_vocabulary(assets: Any) -> bool:
+    """Tells whether a run, or the first of its `--init_from` ancestors, began in format 1."""
+    return not assets.vocabulary.whole_numbers
+
+
+def marks_private_entries(record: Mapping[str, Any], assets: Any, reads_images: bool) -> bool:
+    """Tells whether a run has marked all the words and classes that only one example or group has.
+
+    Format 2 marked the words of one text. That is all of them for a translator, which has no groups.
+    """
+    of_translator = not reads_images and CLASSES not in assets.name_lists
+    return bool(
+        record.get("marks_private_entries") or (of_translator and not has_format_1_vocabulary(assets))
+    )
 
 
 def upgrade_metrics(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,19 +91,24 @@ def image_files(folder: Path, record: Mapping[str, Any]) -> dict[str, bytes]:
 
 
 def history(record: Mapping[str, Any], files: Mapping[str, bytes]) -> History | None:
-    """Returns what a run of either format knows of the inputs in its splits, or None if it keeps nothing."""
+    """Returns what a run of any format knows of the inputs in its splits, or None if it keeps nothing."""
     if TRAINED_ON in files:
-        return {
-            "train" if name == "sources" else name: keys
-            for name, keys in safetensors.numpy.load(files[TRAINED_ON]).items()
-        }
+        arrays = safetensors.numpy.load(files[TRAINED_ON])
+        return History.from_arrays({"train" if name == "sources" else name: arrays[name] for name in arrays})
     if "trained_before" not in record:
         return None
     splits = {split: list(images.values()) for split, images in record["splits"].items()}
-    return {
-        split: digest_keys(digests + record["trained_before"] * (split == "train"))
-        for split, digests in splits.items()
-    }
+    return History(
+        {
+            split: digest_keys(digests + record["trained_before"] * (split == "train"))
+            for split, digests in splits.items()
+        }
+    )
+
+
+def earlier_index(index: Index) -> Index:
+    """Returns the index by which formats 1 and 2 divided data: copies had equal pixels, and 007 was not 7."""
+    return dataclasses.replace(index, keys=index.keys[:, :2], images=None, group_id=fold)
 
 
 def division(
@@ -101,7 +125,7 @@ def division(
         if ignores_splits:
             dataset = read(config.replace({"columns.split": "none"}))
         if not (recorded and dataset.files):
-            codes = divide(dataset.index, config.split_seed, keep_copies=True)
+            codes = divide(earlier_index(dataset.index), config.split_seed, keep_copies=True)
         else:
             names = dataset.files(np.ones(len(dataset.index.given), bool))
             codes = np.array([recorded.get(name, UNUSED) for name in names], np.uint8)

@@ -13,7 +13,13 @@ from jaxcap.errors import JaxcapError
 from jaxcap.files import cache_folder, digest_of, is_remote, read_bytes, write_bytes, writing
 from jaxcap.metrics.corpus import ScoredExample
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_START = re.compile(
+    r"""(?:^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?="*(?:[ "]*=|[-+@])))(?![+-]\d+(?:[.,]\d+)?(?:$|[;\t\r\n]))"""
+)
+"""Where a spreadsheet would start a formula, be its separator a comma, a semicolon or a tab.
+
+One that expects semicolons ignores the quotes of every cell but a line's first. A signed number is none.
+"""
 
 
 class ProtectedFile:
@@ -83,10 +89,4 @@ def local_place(flag: str, place: str) -> Path:
 
 
 def _inert(cell: Any) -> Any:
-    """Guards text that a spreadsheet would run as a formula. A signed number, such as a label, is none."""
-    is_formula = (
-        isinstance(cell, str)
-        and cell.startswith(_FORMULA_STARTS)
-        and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    )
-    return f"'{cell}" if is_formula else cell
+    return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell

@@ -13,13 +13,23 @@ from flax.traverse_util import unflatten_dict
 
 from jaxcap.assets import Member
 from jaxcap.config import Config
-from jaxcap.data.splits import History
+from jaxcap.data.history import History
 from jaxcap.errors import JaxcapError
 from jaxcap.files import digest_of, read_bytes, read_json
 from jaxcap.generation.stages import TUNED_ENCODER
 from jaxcap.nn.linear import Params
-from jaxcap.run_files import CHECKPOINTS, PROGRESS, RECORD, RESULTS, TRAINED_ON, WEIGHTS
+from jaxcap.run_files import (
+    CHECKPOINTS,
+    OUTPUTS,
+    PROGRESS,
+    RECORD,
+    RESULTS,
+    SINCE_FORMAT_3,
+    TRAINED_ON,
+    WEIGHTS,
+)
 from jaxcap.runs import migration
+from jaxcap.runs.findings import read_outputs
 from jaxcap.tasks.base import Task, task_of
 from jaxcap.training import checkpoints
 from jaxcap.training.logs import read_log
@@ -54,6 +64,12 @@ class SavedRun:
 
 def read_run(folder: Path, config: Config) -> SavedRun:
     task, (record, files) = task_of(config), read_fixed_files(folder, task_of(config))
+    config = config.with_groups_from(record.get("group_column"))
+    if set(task.asset_files) - files.keys():
+        outputs = folder / OUTPUTS["val"]
+        files |= task.inferred_files(
+            config, [e.input for e in read_outputs(outputs)] if outputs.exists() else []
+        )
     assets = task.open_assets(config, {name: files[name] for name in task.asset_files})
     if is_export(folder):
         try:
@@ -77,10 +93,14 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def read_fixed_files(folder: Path, task: Task) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """Returns `data.json`, and the files that mean something only beside the weights trained on them."""
+    """Returns `data.json`, and the files that mean something only beside the weights trained on them.
+
+    Those that the run's format did not have yet are left out.
+    """
     record = read_record(folder)
     files = migration.image_files(folder, record)
-    for name in {*task.asset_files, *{TRAINED_ON} & record["digests"].keys()} - files.keys():
+    optional = {TRAINED_ON, *SINCE_FORMAT_3} - record["digests"].keys()
+    for name in {*task.asset_files, TRAINED_ON} - optional - files.keys():
         files[name] = b"" if record["digests"].get(name) == digest_of(b"") else read_bytes(folder / name)
         if digest_of(files[name]) != record["digests"].get(name):
             raise JaxcapError(

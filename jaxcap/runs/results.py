@@ -8,7 +8,7 @@ import jax
 
 from jaxcap.assets import Member
 from jaxcap.config import Config
-from jaxcap.data.splits import History
+from jaxcap.data.history import History
 from jaxcap.nn.linear import Params
 from jaxcap.nn.precision import resolve_precision
 from jaxcap.report.page import ReportContent, render_report
@@ -16,6 +16,7 @@ from jaxcap.run_files import OUTPUTS, REPORT
 from jaxcap.runs import held_out, migration, saved_config
 from jaxcap.runs.directory import RunDirectory
 from jaxcap.runs.findings import findings, to_jsonl
+from jaxcap.runs.own_data import Division, restored_history
 from jaxcap.tasks.base import Evaluation, task_of
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
@@ -32,15 +33,18 @@ class HeldOutScorer:
         self,
         config: Config,
         assets: Any,
-        division: held_out.Division,
+        division: Division,
         record: Mapping[str, Any],
         history: History | None,
     ) -> None:
         self.assets, self.record = assets, record
-        self.sizes, self.training = division.sizes, division.dataset.take(division.rows("train"))
+        self.sizes, self.training = division.sizes, division.examples("train")
         self.task, self.devices = task_of(config), Devices()
         self.counts, self.examples, self.evaluators = {}, {}, {}
-        is_checked = not record.get("has_partial_history")
+        is_checked = not (record.get("has_partial_history") or record.get("may_miss_copies"))
+        is_old = migration.first_format(record) < 3
+        if is_old or not history:
+            history, _ = restored_history(history, division)
         for split in filter(division.sizes.get, ("val", "test")):
             rows, self.counts[split] = held_out.select(division, split, [history], is_checked=is_checked)
             if rows.any():
@@ -51,10 +55,9 @@ class HeldOutScorer:
         self.validator = self.evaluators.get("val")
         if "val" not in self.counts:
             log.warning("There is no validation split, so the last weights are kept and nothing stops early.")
-        elif migration.began_in_format_1(record) and self.counts["val"]["scored"] < division.sizes["val"]:
+        elif is_old and self.counts["val"]["scored"] < division.sizes["val"]:
             # The best score so far was measured on the whole split, copies and all.
-            whole = division.dataset.take(division.rows("val"))
-            self.validator = self.task.evaluator(config, assets, whole, self.devices)
+            self.validator = self.task.evaluator(config, assets, division.examples("val"), self.devices)
 
     def validate(self, stage: Stage, params: Params) -> dict[str, float]:
         return self.validator([Member(self.assets, params)], stage.name).scores if self.validator else {}
@@ -98,6 +101,10 @@ class HeldOutScorer:
         if copies := self.record.get("copies_left_training"):
             notes.append(
                 f"{copies:,} training examples were copies of held-out ones, and were not trained on."
+            )
+        if joined := self.record.get("copies_joined"):
+            notes.append(
+                f"Images that repeated a picture under another name, and were joined to it: {joined:,}."
             )
         sizes = ", ".join(f"{size:,} {split}" for split, size in self.sizes.items())
         count = sum(leaf.size for leaf in jax.tree.leaves(params))

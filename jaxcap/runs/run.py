@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from jaxcap import settings
 from jaxcap.assets import Member, standardised
-from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, Config, caption_metrics
+from jaxcap.config import DATA_FLAGS, DECODING_FLAGS, NO_COLUMN, Config, caption_metrics
 from jaxcap.data.splits import SPLITS, split_named
 from jaxcap.errors import JaxcapError
 from jaxcap.languages import language_code, parse_direction
@@ -137,7 +137,7 @@ class Run:
         )
         config.check_data()
         caption_metrics(config.metrics)
-        dataset, (rows, counts), trained = held_out.select_for_evaluation(
+        dataset, (rows, counts), training = held_out.select_for_evaluation(
             [run.saved for run in runs], config, split
         )
         if not rows.any():
@@ -145,9 +145,10 @@ class Run:
                 return Evaluation(scores)
             data = config.data or "The generated data"
             if counts["left_out"]:
-                raise JaxcapError(
-                    f"{data} has no examples to score that training has not seen. Give other --data."
-                )
+                cure = "Give other --data"
+                if any(dataset.index.groups):
+                    cure += f", or --columns.group={NO_COLUMN} if its groups only share the run's names"
+                raise JaxcapError(f"{data} has no examples to score that training has not seen. {cure}.")
             other = "test" if split == "val" else "val"
             raise JaxcapError(
                 f"{data} has no {split or 'test'} examples. Try --split={other}, or other --data."
@@ -156,7 +157,6 @@ class Run:
         log.info(f"Scoring {counts['scored']:,} examples on {devices}")
         evaluate = self.task.evaluator(config, self.saved.assets, dataset.take(rows), devices, **options)
         evaluation = evaluate([Member(run.saved.assets, devices.replicate(run.params)) for run in runs], None)
-        training = None if trained is None else dataset.take(trained)
 
         def found() -> dict[str, Any]:
             trivial = self.saved.record.get("trivial_output")
@@ -167,12 +167,15 @@ class Run:
         evaluation.scores.update(counts | evaluation.scores | hosts.on_first_host(found))
         return evaluation
 
-    def export(self, folder: str | os.PathLike[str], *, standalone: bool = False) -> Path:
+    def export(
+        self, folder: str | os.PathLike[str], *, standalone: bool = False, keep_private: bool = False
+    ) -> Path:
         """Writes the parameters as safetensors, with the vocabulary, the config and a model card.
 
-        `standalone` adds a `jax.export` artefact that decodes without jaxcap.
+        `standalone` adds a `jax.export` artefact that decodes without jaxcap. `keep_private` keeps the words
+        and classes that only one example has, for data that may be seen.
         """
-        return export(self.saved, os.fspath(folder), standalone=standalone)
+        return export(self.saved, os.fspath(folder), standalone=standalone, keep_private=keep_private)
 
     @functools.cached_property
     def local_member(self) -> Member:

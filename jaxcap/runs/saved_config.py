@@ -14,7 +14,7 @@ from jaxcap.run_files import CONFIG, MODEL_CODE
 from jaxcap.tasks.base import registry, task_of
 from jaxcap.user_code import import_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def to_saved(config: Config) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def starting_config(config: Config) -> tuple[Path, Config]:
 
 def inherit(config: Config, start: Config) -> Config:
     """Returns the config with the starting run's settings in place of the experiment's."""
-    names = ["vocabulary", "language", "languages", "bleu_tokenizer", "split_seed", "encoder"]
+    names = ["vocabulary", "language", "languages", "translate_by", "bleu_tokenizer", "split_seed", "encoder"]
     names += ["members"] * task_of(config).takes(config, "members")
     if _takes_any_model(config) or type(config.model) is type(start.model):
         config = dataclasses.replace(config, model=start.model)

@@ -199,6 +199,17 @@ class Task(abc.ABC):
         """
         return {}
 
+    def shared_entries(self, assets: Any, examples: Any) -> dict[str, set[str]]:
+        """Returns, for each of `assets.name_lists`, the entries that several of the training examples have.
+
+        An export asks this of a run whose format did not mark the others.
+        """
+        return {file: set(names.entries) - names.private for file, names in assets.name_lists.items()}
+
+    def inferred_files(self, config: Config, inputs: Sequence[str]) -> dict[str, bytes]:
+        """Returns the `asset_files` that formats 1 and 2 lacked, from a run's validation inputs."""
+        return {}
+
     def inputs_of(self, examples: Any) -> list[Any]:
         """Returns what `Run.predict` would be given for each of these examples, for the demo to offer."""
         return []

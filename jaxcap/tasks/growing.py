@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.data.vocabulary import Judge, Vocabulary
 from jaxcap.errors import JaxcapError
 from jaxcap.nn.linear import Params
 from jaxcap.tokens import RESERVED
@@ -18,18 +18,22 @@ from jaxcap.tokens import RESERVED
 log = logging.getLogger(__name__)
 
 
-def grown_vocabulary(old: Vocabulary, new: Vocabulary) -> bytes:
+def grown_vocabulary(
+    old: Vocabulary, new: Vocabulary, had_groups: bool = False, has_groups: bool = False
+) -> bytes:
     """Returns the old vocabulary with the new one's words or, for subwords, its characters and bytes.
 
-    Further merges would cut known words into pieces that the model has never seen.
+    Further merges would cut known words into pieces that the model has never seen. Only data with groups
+    can tell whether several texts with a word are all about one person, so its marks prevail.
     """
-    grown = old.extended(new, characters_only=old.kind == "subword")
+    judge: Judge = "both" if had_groups == has_groups else "self" if had_groups else "other"
+    grown = old.extended(new, old.kind == "subword", judge)
     if gain := len(grown) - len(old):
         log.info(
             f"The vocabulary of --init_from gains {gain:,} "
             f"{'words' if old.kind == 'word' else 'characters and bytes'}"
         )
-    return (grown if gain else old).to_bytes()
+    return (grown if gain or grown.private != old.private else old).to_bytes()
 
 
 def grown_params(

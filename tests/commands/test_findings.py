@@ -94,9 +94,17 @@ def test_compare_tests_against_the_first_and_averages_seeds(swept):
 
 def test_a_run_without_outputs_is_decoded_again_and_another_test_set_is_refused(trained, tmp_path):
     old, other = (shutil.copytree(trained, tmp_path / name) for name in ("old", "other"))
-    (old / "test_outputs.jsonl").unlink()
-    kept = (other / "test_outputs.jsonl").read_text().splitlines(keepends=True)
-    (other / "test_outputs.jsonl").write_text("".join(kept[1:]))
-    result = jaxcap("compare", trained, old, other, "--json", "--split=test")
-    assert [splits["test"].get("p_value") for splits in json.loads(result.out).values()] == [None, 1, None]
-    assert f"{old} kept no test outputs" in result.err and f"{other} is refused a paired test" in result.err
+    (old / "val_outputs.jsonl").unlink()
+    kept = (other / "val_outputs.jsonl").read_text().splitlines(keepends=True)
+    (other / "val_outputs.jsonl").write_text("".join(kept[1:]))
+    result = jaxcap("compare", trained, old, other, "--json", "--split=val")
+    assert [splits["val"].get("p_value") for splits in json.loads(result.out).values()] == [None, 1, None]
+    assert f"{old} kept no val outputs" in result.err and f"{other} is refused a paired test" in result.err
+
+
+def test_five_examples_get_no_p_and_every_table_says_why(swept):
+    runs = [swept[0] / f"seed=0,train.learning_rate={rate}" for rate in (0.06, 0)]
+    result = jaxcap("compare", *runs, "--split=test", "--json")
+    assert not any("p_value" in key for splits in json.loads(result.out).values() for key in splits["test"])
+    for said in (result.err, jaxcap("compare", *runs).out, (runs[0] / "report.html").read_text()):
+        assert "too few independent examples" in said

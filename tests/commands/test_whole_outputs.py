@@ -1,5 +1,7 @@
 """What `predict` writes is whole, arrives in time, and can be scored."""
 
+import csv
+import io
 import json
 import subprocess
 
@@ -7,6 +9,7 @@ import pytest
 
 import jaxcap as api
 from jaxcap.prediction import Input
+from jaxcap.runs.output_files import as_csv
 from jaxcap.runs.streaming import batches_of
 from tests.support import ROOT, finish, jaxcap, read_json, refusal, start, tiny
 
@@ -106,3 +109,12 @@ def test_a_piped_file_is_batched_and_keeps_its_place_among_other_inputs(monkeypa
         lines[5:99],
         lines[99:],
     ]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_no_cell_of_a_csv_is_a_formula_whatever_separator_a_spreadsheet_expects(separator):
+    texts = ["=1+1", "nice;=1+1;", "a\t@SUM(1)", 'a;"=1"', "a\n+cmd|x", "a; =1", "-2+3", "\t=1"]
+    table = as_csv([text, text] for text in texts)
+    cells = [cell for row in csv.reader(io.StringIO(table, newline=""), delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(("=", "+", "-", "@"))]
+    assert as_csv([["-1.5", "a; b - c", "x;-3;y"]]) == "-1.5,a; b - c,x;-3;y\r\n"

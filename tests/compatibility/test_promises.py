@@ -36,7 +36,7 @@ def no_java(monkeypatch):
 @pytest.mark.parametrize("folder", sorted(OUTPUTS), ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 def test_a_stored_model_predicts_what_it_did_and_so_does_its_export(folder, tmp_path):
     stored, then = api.load(folder), OUTPUTS[folder]
-    for run in (stored, api.load(stored.export(tmp_path / "again"))):
+    for run in (stored, api.load(stored.export(tmp_path / "again", keep_private=True))):
         (now,) = run.predict(then.get("text") or STORED / "scene.png", **then["arguments"])
         assert (now.output, now.score) == (then["output"], pytest.approx(then["score"], abs=1e-3))
         assert run.results == read_json(folder / "results.json")
@@ -61,6 +61,21 @@ def test_a_finished_run_compares_and_goes_on_under_its_command(folder, tmp_path,
     run = api.train(api.experiment(then["experiment"], **longer, workdir=name))
     assert log_rows(tmp_path / name)[:-1] == log_rows(folder)
     assert api.load(name).evaluate() == run.results["test"]
+
+
+def test_a_run_of_format_2_no_longer_scores_resized_copies_or_trained_groups(tmp_path, monkeypatch):
+    monkeypatch.chdir(HERE / "format-2")
+    captioner, classifier = api.load("captioning-run"), api.load("classification-run")
+    scores = captioner.evaluate()
+    assert (captioner.results["test"]["scored"], scores["scored"], scores["left_out"]) == (10, 8, 2)
+    header, *rows = Path("data/patients.csv").read_text().splitlines()
+    (tmp_path / "new.csv").write_text(
+        "\n".join([header, *(row.replace(" ", " again ", 1) for row in rows[:-1])])
+    )
+    scores = classifier.evaluate(data=tmp_path / "new.csv")
+    assert scores["scored"] == classifier.results["test"]["scored"] and "unchecked" not in scores
+    monkeypatch.chdir(tmp_path)  # where the run cannot find its data
+    assert classifier.evaluate(data="new.csv")["unchecked"] == 160
 
 
 @pytest.mark.parametrize("folder", sorted(UNFINISHED), ids=lambda folder: "/".join(folder.parts[-3::2]))

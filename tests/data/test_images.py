@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
-from jaxcap.data.images import MAX_PIXELS, list_images, load_pixels, open_image
-from jaxcap.data.listing import list_files
+from jaxcap.data.images import MAX_PIXELS, load_pixels, open_image
+from jaxcap.data.listing import list_files, list_images
 from jaxcap.errors import JaxcapError
 
 

@@ -15,8 +15,8 @@ import pytest
 from PIL import Image
 
 import jaxcap as api
+from jaxcap.data.captions.dataset import image_dataset
 from jaxcap.data.captions.layouts import read_captions
-from jaxcap.data.captions.records import image_dataset
 from jaxcap.data.splits import divide
 from jaxcap.errors import JaxcapError
 from tests import support

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from jaxcap.data.history import History
 from jaxcap.data.splits import (
     OPEN,
     SPLITS,
@@ -25,7 +26,8 @@ NAMES = [f"{number}.jpg" for number in range(2000)]
 def divided(texts, given=None, groups=(), seed=0, history=None, names=None):
     given = np.array([OPEN] * len(texts) if given is None else given, np.uint8)
     index = Index(text_keys(texts, seed)[:, None], given, names and text_keys(names, seed), groups)
-    return divide(index, seed, history and {split: text_keys(held, seed) for split, held in history.items()})
+    earlier = History({split: text_keys(held, seed) for split, held in (history or {}).items()})
+    return divide(index, seed, earlier.placements(index))
 
 
 def test_the_shares_are_80_10_10():
@@ -121,3 +123,50 @@ def test_a_name_with_two_words_for_splits():
         "contest.csv",
     ]
     assert list(map(split_in, names)) == ["train", "test", "train", "test", None]
+
+
+def grouped(rows):
+    texts, groups = zip(*rows, strict=True)
+    return Index(text_keys(texts, 0)[:, None], np.full(len(rows), OPEN, np.uint8), None, groups)
+
+
+def remembered(index, code=TRAIN):
+    history = History().extended(index, np.full(len(index.given), code, np.uint8))
+    return History.from_arrays(history.to_arrays())
+
+
+def test_a_history_knows_a_groups_new_examples_however_its_id_is_written():
+    history = remembered(grouped([("a", "Ann"), ("b", "007"), ("thanks", "Ann")]))
+    new = grouped([("c", "ANN"), ("d", "7.0"), ("thanks", "Bo"), ("e", "Bo"), ("a", None), ("f", None)])
+    assert history.matches(new)["train"].rows.tolist() == [True, True, True, False, True, False]
+    assert history.placements(new)["train"].tolist() == [True, True, False, False, True, False]
+
+
+def test_the_spellings_of_an_id_in_one_table_are_one_group():
+    codes = divided(NAMES[:200], groups=[f"{n // 2:03}" if n % 2 else str(n // 2) for n in range(200)])
+    assert (codes[::2] == codes[1::2]).all() and len(set(codes)) == 3
+
+
+def test_a_history_without_groups_learns_them_from_the_examples_that_it_knows():
+    history = remembered(grouped([("a", None)]))
+    new = grouped([("a", "Ann"), ("b", "Ann"), ("c", "Bo")])
+    later = history.extended(new, np.full(3, TEST, np.uint8))
+    assert history.matches(new)["train"].rows.tolist() == [True, True, False]
+    assert later.matches(grouped([("d", "Ann"), ("e", "Bo")]))["train"].rows.tolist() == [True, False]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 30)), min_size=1), min_size=1, max_size=3)
+)
+def test_over_any_chain_of_updates_no_trained_group_is_held_out_and_each_division_can_be_repeated(tables):
+    history, trained = History(), set()
+    for table in tables:
+        index = grouped([(str(text), str(group)) for text, group in table])
+        codes = divide(index, 0, history.placements(index))
+        history = history.extended(index, codes)
+        trained |= {group for (_, group), code in zip(table, codes, strict=True) if code == TRAIN}
+        assert not trained & {
+            group for (_, group), code in zip(table, codes, strict=True) if code in (VAL, TEST)
+        }
+        assert (divide(index, 0, history.placements(index)) == codes).all()

@@ -1,3 +1,4 @@
+import itertools
 import random
 import shutil
 
@@ -38,16 +39,6 @@ def translated(outputs, references):
     ]
 
 
-def means(values, groups=None):
-    groups = groups or [None] * len(values)
-    return Bootstrap(
-        [
-            ScoredExample("", "", (), {}, {"cider": [v, 1]}, group=g)
-            for v, g in zip(values, groups, strict=True)
-        ]
-    )
-
-
 @pytest.mark.parametrize("meteor", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_counts_give_pycocoevalcaps_corpus_scores(meteor):
     if meteor and not shutil.which("java"):
@@ -73,27 +64,29 @@ def test_sentence_and_corpus_scores_and_the_paired_test_are_sacrebleus():
         named = [(str(number), outputs) for number, outputs in enumerate(systems)]
         _, results = PairedTest(named, {name: metric(references=[references])}, None, "bs", n_jobs=1)()
         theirs = [result.p_value for result in list(results.values())[1][1:]]
-        assert [other.paired_test(first, name)["p_value"] for other in others] == pytest.approx(
+        assert [other.paired_test(first, name)["sacrebleu_p_value"] for other in others] == pytest.approx(
             theirs, abs=0.003
         )
-    assert first.paired_test(first, "bleu") == {"p_value": 1, "p_two_sided": 1}
+    assert first.paired_test(first, "bleu") == {"p_value": 1, "sacrebleu_p_value": 1}
 
 
-def test_intervals_cover_the_truth_and_equal_systems_seldom_differ():
-    """The scores are skewed, as CIDEr's are, and share each example's difficulty."""
-    draw, covered, differed, trials = np.random.default_rng(0), 0, 0, 400
-    for _ in range(trials):
-        ours, theirs = map(means, draw.gamma(1, 30, 100) + draw.gamma(1, 25, (2, 100)))
-        covered += ours.intervals["cider_low"] < 55 < ours.intervals["cider_high"]
-        differed += ours.p_value(theirs, "cider") < 0.05
-    assert 0.93 <= covered / trials <= 0.97 and 0.025 <= differed / trials <= 0.075
+def test_the_permutation_test_is_brute_forces_and_near_sacrebleus_randomisation():
+    references = sentences(150, 0)
+    systems = [sentences(0, seed, references, kept) for seed, kept in ((1, 0.7), (2, 0.74))]
 
+    def p_value(count):
+        first, second = (Bootstrap(translated(outputs[:count], references[:count])) for outputs in systems)
+        return first.p_value(second, "bleu")
 
-def test_copies_within_a_group_do_not_narrow_the_interval():
-    values = list(np.random.default_rng(0).normal(size=30))
-    assert means(values * 5, list(map(str, range(30))) * 5).intervals == pytest.approx(
-        means(values).intervals
-    )
+    def gap(swaps):
+        sides = [[systems[side ^ swap][row] for row, swap in enumerate(swaps)] for side in (0, 1)]
+        return abs(np.subtract(*(sacrebleu.corpus_bleu(side, [references[:7]]).score for side in sides)))
+
+    gaps = np.array(list(map(gap, itertools.product((0, 1), repeat=7))))
+    assert p_value(7) == pytest.approx(np.mean(gaps >= gaps[0] - 1e-9))
+    metrics = {"bleu": sacrebleu.BLEU(references=[references])}
+    _, results = PairedTest(list(zip("ab", systems, strict=True)), metrics, None, "ar", 2000, n_jobs=1)()
+    assert p_value(150) == pytest.approx(results["BLEU"][1].p_value, abs=0.04)
 
 
 def test_class_scores_are_scikit_learns():

@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 
 import pytest
@@ -36,7 +37,7 @@ def test_an_unknown_tokeniser_is_refused():
 
 def test_a_tokeniser_without_its_extra_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "MeCab", None)
-    with pytest.raises(JaxcapError, match=r"--bleu_tokenizer=ja-mecab needs pip install 'sacrebleu\[ja\]'"):
+    with pytest.raises(JaxcapError, match=r"ja-mecab needs pip install 'sacrebleu\[ja\]'"):
         check_tokenizer("ja-mecab")
 
 
@@ -46,5 +47,34 @@ def test_a_tokeniser_without_its_model_is_refused(monkeypatch, tmp_path):
 
     monkeypatch.setattr(tokenizer_spm, "SACREBLEU_DIR", str(tmp_path))
     monkeypatch.setattr(tokenizer_spm, "download_file", offline)
-    with pytest.raises(JaxcapError, match="--bleu_tokenizer=flores200 needs a model"):
+    with pytest.raises(JaxcapError, match="flores200 needs a model"):
         check_tokenizer("flores200")
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "The squi@@ rrel {} the well-kn@@ own hat.",
+        "The squi ##rrel {} the well-kn ##own hat.",
+        "▁The ▁squi rrel ▁{} ▁the ▁well - known ▁hat .",
+        "The squirrel {} the well @-@ known hat.",
+    ],
+)
+def test_text_that_is_cut_into_subwords_is_scored_as_its_words(marked):
+    plain = "The squirrel {} the well-known hat."
+    expected = TranslationScorer([plain.format("hides")], "en").score([plain.format("takes")])
+    for reference, output in ((marked, marked), (plain, marked), (marked, plain)):
+        scorer = TranslationScorer([reference.format("hides")], "en")
+        assert scorer.score([output.format("takes")]) == expected
+        assert scorer.per_sentence([output.format("takes")])[0][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("language", ["ko", "Korean", None])
+def test_korean_gets_sacrebleus_own_tokeniser_or_a_refusal_that_names_the_flag(language):
+    references = ["개가 풀밭을 달린다."]
+    if importlib.util.find_spec("mecab_ko"):
+        assert "ko-mecab" in str(TranslationScorer(references, language).score(references, signatures=True))
+    else:
+        with pytest.raises(JaxcapError, match=r"sacrebleu\[ko\].*--bleu_tokenizer=char"):
+            TranslationScorer(references, language)
+    assert TranslationScorer(references, language, "char").score(references)["bleu"] == pytest.approx(100)

@@ -39,7 +39,9 @@ def test_an_export_predicts_and_scores_as_its_run_does_with_or_without_jaxcap(tr
 def test_translators_and_critics_decode_without_jaxcap_too(task, photos, tmp_path):
     run = api.load(STORED / f"{task}-export")
     given = "Der alte Fuchs hat den Hut gesehen." if task == "translation" else min(photos.glob("*.jpg"))
-    assert without_jaxcap(run.export(tmp_path, standalone=True), given) == [run.predict(given)[0].output]
+    assert without_jaxcap(run.export(tmp_path, standalone=True, keep_private=True), given) == [
+        run.predict(given)[0].output
+    ]
 
 
 def test_it_names_no_path_or_photograph_and_its_card_has_the_scores(export, photos):

@@ -2,13 +2,12 @@
 
 import json
 import random
-import shutil
 
 import pytest
 from PIL import Image
 
 import jaxcap as api
-from tests.support import ROOT, contents, jaxcap, read_json, refusal, tiny
+from tests.support import ROOT, contents, jaxcap, picture, read_json, refusal, tiny
 
 SMALL = "--exp=han", "--model.width=4", "--model.embedding_width=4", "--train.steps=2", "--train.batch_size=8"
 DRAW = random.Random(0)
@@ -64,20 +63,34 @@ def test_one_seen_image_leaves_the_others_scored(trained, photos, tmp_path):
     assert (scores["scored"], scores["left_out"]) == (3, 1)
 
 
-def test_copies_of_an_image_share_a_drawn_split(photos, tmp_path):
-    names = []
-    for file in photos.glob("*.jpg"):
-        names += [shutil.copy(file, tmp_path / f"{prefix}{file.name}").name for prefix in ("a", "copy")]
-    (tmp_path / "c.csv").write_text("image,caption\n" + "".join(f"{name},A red patch\n" for name in names))
-    jaxcap(*tiny(tmp_path / "c.csv", tmp_path / "run", {"train.steps": 1}))
-    splits = read_json(tmp_path / "run/data.json")["splits"].values()
-    assert sum(len(set(digests.values())) for digests in splits) == 40 and sum(map(bool, splits)) > 1
+def test_resized_copies_of_trained_images_are_left_out_by_a_run_its_export_and_its_child(tmp_path):
+    for number in range(40):
+        picture(number).save(tmp_path / f"{number}.png")
+        picture(number).resize((50, 44)).save(tmp_path / f"{number}.jpg", quality=80)
+
+    def data(name, files):
+        (tmp_path / name).write_text("image,caption\n" + "".join(f"{file},A red patch\n" for file in files))
+        return tmp_path / name
+
+    first = data("first.csv", [f"{number}.png" for number in range(30)] + ["0.jpg", "1.jpg"])
+    assert "add their captions to it: 2" in jaxcap(*tiny(first, tmp_path / "run", {"train.steps": 1})).err
+    run, copies = api.load(tmp_path / "run"), data("copies.csv", [f"{number}.jpg" for number in range(40)])
+    sizes, splits = run.saved.record["sizes"], run.saved.record["splits"]
+    assert sum(sizes.values()) == 30 and all(("0.jpg" in own) == ("0.png" in own) for own in splits.values())
+    for model in (run, api.load(run.export(tmp_path / "export"))):
+        scores = model.evaluate(data=copies)
+        assert scores["left_out"] == sizes["train"] + sizes["val"] and "unchecked" not in scores
+    child = tiny(copies, tmp_path / "child", {"train.steps": 1, "init_from": tmp_path / "export"})
+    jaxcap(*child)
+    for split, names in read_json(tmp_path / "child/data.json")["splits"].items():
+        assert {name.replace("png", "jpg") for name in splits[split]} <= names.keys()
+    assert "Nothing to train" in jaxcap(*child).err
 
 
 def test_init_from_draws_nothing_that_was_trained_on_into_a_held_out_split(run, tmp_path):
     grown = f"--data={table(tmp_path / 'grown.csv', ROWS)}"
     jaxcap(*SMALL, grown, f"--init_from={run}", f"--workdir={tmp_path / 'run'}")
-    before, after = (api.load(folder).saved.history for folder in (run, tmp_path / "run"))
+    before, after = (api.load(folder).saved.history.keys for folder in (run, tmp_path / "run"))
     assert len(after["test"]) and not set(before["train"]) & {*after["val"], *after["test"]}
 
 
@@ -89,7 +102,12 @@ def test_an_export_of_a_text_model_keeps_no_secret_and_so_asks_before_it_scores(
     )
 
     data = f"--data={table(tmp_path / 'new.csv', ROWS[130:150])}"
-    assert "--split=all" in refusal("evaluate", export, data)
+    named = table(tmp_path / "named/new_test.csv", ROWS[130:150])
+    for flags in ([data], [data, "--split=test"], [f"--data={named}"], [f"--data={named}", "--split=test"]):
+        assert "--split=all" in refusal("evaluate", export, *flags)
+    table(tmp_path / "named/train.csv", ROWS[150:160])
+    assert "--split=test" in refusal("evaluate", export, f"--data={named.parent}")
+    assert api.load(export).evaluate("test", data=named.parent)["unchecked"] == 20
     scores = json.loads(jaxcap("evaluate", export, data, "--split=all", "--json").out)
     assert scores == json.loads(jaxcap("evaluate", run, data, "--json").out) | {"unchecked": 20}
     assert "from the run folder" in refusal(
@@ -115,7 +133,9 @@ def test_an_export_never_scores_what_its_run_would_leave_out(run, tmp_path):
     stored = ROOT / "tests/compatibility/format-1/unfinished"
     old = api.load(stored / "overlap")
     data = stored / read_json(stored / "runs.json")["overlap"]["flags"]["data"]
-    assert api.load(old.export(tmp_path / "old")).evaluate(data=data) == old.evaluate(data=data)
+    assert api.load(old.export(tmp_path / "old", keep_private=True)).evaluate(data=data) == old.evaluate(
+        data=data
+    )
 
     table(tmp_path / "data/train.csv", ROWS[130:])
     table(tmp_path / "data/test.csv", ROWS[95:105])

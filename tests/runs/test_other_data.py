@@ -40,7 +40,9 @@ def test_evaluate_uses_the_runs_column_if_it_is_there_and_never_its_encoding(run
     result = jaxcap("evaluate", run, f"--data={table}", f"--images={photos}", "--json")
     # The run's one group for each split gave it no intervals, and no test against the baseline.
     own = {
-        key: score for key, score in read_json(run / "results.json")["test"].items() if "baseline" not in key
+        key: score
+        for key, score in read_json(run / "results.json")["test"].items()
+        if "baseline" not in key and key != "independent_units"
     }
     assert own.items() < json.loads(result.out).items() and "cider" in own and "cider_low" not in own
     assert ("caption=wanted does not fit" in result.err) == ("wanted" not in header)

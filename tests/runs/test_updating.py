@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxcap as api
-from jaxcap.data.parallel import placeholders
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.tokens import UNKNOWN
 from tests.support import ROOT, jaxcap, log_rows, read_json, tiny
@@ -82,45 +81,20 @@ def test_an_adapted_translator_copies_what_it_has_never_seen_even_standalone(tmp
     )
     run, (source, target) = api.load(tmp_path / "run"), pair()
     assert run.predict(source)[0].output == target and UNKNOWN not in run.vocabulary.encode("漢 ☃")
+    # Each sentence has its own placeholders, so a line can hold more spans than any pair had.
+    sources, targets = zip(*(pair() for _ in range(9)), strict=True)
+    line = "\n\n".join(sources)
+    assert run.predict(line)[0].output == " ".join(targets)
     folder, script = run.export(tmp_path / "export", standalone=True), {"__name__": "decode"}
     exec((folder / "decode.py").read_text(), script)
-    script["main"](folder, [source])
-    assert capsys.readouterr().out == f"{target}\n"
-
-
-def test_with_too_few_placeholders_the_shortest_spans_are_spelt():
-    first, second = chr(placeholders.FIRST), chr(placeholders.FIRST + 1)
-    text, expected = "123 of 45678 at https://example.org/x", f"123 of {first} at {second}"
-    assert placeholders.masked(text, 2) == (expected, ["45678", "https://example.org/x"])
-    assert placeholders.masked_pair(text, text, 2) == (expected, expected)
+    script["main"](folder, [source, line])
+    assert capsys.readouterr().out == f"{target}\n{' '.join(targets)}\n"
 
 
 def test_subwords_spell_any_text():
     vocabulary = Vocabulary.build(["a cat", "a hat"], kind="subword", min_count=1, size=30)
     text = "a 7% 漢字 <0x41> 🙂/cat"
     assert UNKNOWN not in vocabulary.encode(text) and vocabulary.decode(vocabulary.encode(text)) == text
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "See (https://a.org/x?y=1), or me@a.org.",
-        "1234,50 or 1234 {name} %(n)s",
-        f"{chr(placeholders.FIRST + 1)} 999",
-    ],
-)
-def test_placeholders_give_the_text_back(text):
-    masked, spans = placeholders.masked(text, 16)
-    assert len(spans) > 1 and not any(span in masked for span in spans if span.isascii())
-    assert placeholders.restored(masked, spans) == text
-
-
-def test_only_what_a_translator_copied_is_masked_for_training():
-    mark = chr(placeholders.FIRST)
-    assert placeholders.masked_pair("100 von 2024", "a hundred of 2024", 16) == (
-        f"100 von {mark}",
-        f"a hundred of {mark}",
-    )
 
 
 def chosen(examples, **flags):

@@ -142,3 +142,29 @@ def test_an_aspect_with_no_comments_is_named(critiques, tmp_path):
     table = tmp_path / "table.csv"
     table.write_text((critiques / "critiques.csv").read_text().replace("A calm patch. Quite serene.", ""))
     assert "aspect mood has no comments" in refusal(*flags(table, tmp_path / "run", {"images": critiques}))
+
+
+def test_each_aspects_intervals_count_groups(run, critiques, tmp_path):
+    header, *rows = (critiques / "critiques.csv").read_text().splitlines()
+    lines = [f"{header},album", *(f"{row},{row.rpartition(',')[2]}" for row in rows)]
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    alone = read_json(run / "results.json")["val"]
+    in_one_group = api.load(run).evaluate(
+        "val", data=tmp_path / "a.csv", images=critiques, columns={"group": "album"}
+    )
+    assert {"colour/spearman_low", "colour/cider_low"} < alone.keys()
+    assert in_one_group["colour/cider"] == alone["colour/cider"] and not any(
+        "_low" in key for key in in_one_group
+    )
+
+
+def test_weight_decay_shrinks_the_stacked_captioners_matrices_and_not_their_vectors(run, critiques, tmp_path):
+    for decay in (0, 1e8):  # At this learning rate, only the decay moves a weight.
+        changes = {"train.learning_rate": 1e-9, "train.weight_decay": decay, "train.steps": 2}
+        jaxcap(*flags(critiques, tmp_path / str(decay), changes | {"train.average": 0, "init_from": run}))
+    kept, decayed = (
+        jax.tree.leaves(api.load(tmp_path / str(decay)).params["captioners"]) for decay in (0, 1e8)
+    )
+    assert any(leaf.ndim == 2 and abs(leaf).max() > 0.01 for leaf in kept)
+    for before, after in zip(kept, decayed, strict=True):
+        assert np.allclose(before, after, atol=1e-6) == (before.ndim == 2)

@@ -123,9 +123,27 @@ def test_batch_mates_change_nothing_and_every_cut_is_warned_of(run, logs):
     assert cut.is_cut and "the output is cut" in logs.text
 
 
-def test_a_long_line_is_translated_sentence_by_sentence(run):
-    alone, long = api.load(run).predict([SENTENCE, " ".join([SENTENCE] * 40)])
-    assert long.output == " ".join([alone.output] * 40)
+def test_a_model_of_sentences_translates_a_line_sentence_by_sentence(run, phrases):
+    loaded, sources = api.load(run), (phrases / "val.de").read_text(encoding="utf-8").splitlines()
+    alone = [prediction.output for prediction in loaded.predict(sources)]
+    two, lower, long = loaded.predict(
+        [" ".join(sources[:2]), " ".join(sources[:2]).lower(), " ".join(sources * 3)]
+    )
+    assert (two.output, long.output) == (" ".join(alone[:2]), " ".join(alone * 3))
+    assert two.source_tokens.count("<end>") == lower.source_tokens.count("<end>") == 2
+    assert two.attention.shape == (len(two.tokens), len(two.source_tokens))
+    assert loaded.predict(two.input, translate_by="line")[0].source_tokens.count("<end>") == 1
+
+
+def test_a_model_of_paragraphs_translates_a_paragraph_whole(phrases, tmp_path):
+    for file in phrases.iterdir():
+        lines = file.read_text(encoding="utf-8").splitlines()[4:204]
+        pairs = [" ".join(lines[start : start + 2]) for start in range(0, len(lines), 2)]
+        (tmp_path / file.name).write_text("\n".join(pairs), encoding="utf-8")
+    jaxcap(*flags(tmp_path, tmp_path / "run", {"train.steps": 1, "train.max_length": 100}))
+    exported = api.load(api.load(tmp_path / "run").export(tmp_path / "export"))
+    found = exported.predict([" ".join(["Der Hund rennt."] * count) for count in (2, 6)])
+    assert [prediction.source_tokens.count("<end>") for prediction in found] == [1, 3]
 
 
 def test_the_report_has_alignments_signatures_and_bleu_by_length(run):

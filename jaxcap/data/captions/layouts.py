@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from jaxcap.config import Config
+from jaxcap.config import NO_COLUMN, TFDS, Config
 from jaxcap.data.captions import coco, flickr, karpathy
 from jaxcap.data.captions.feature_files import FeatureFinder
 from jaxcap.data.captions.image_files import ImageFinder
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 1_000_000_000  # Captions are held in memory, where they take several times their size.
 _DEEPEST_CAPTION_FILE = 2
+_COCO, _KARPATHY = "COCO annotations", "Karpathy's splits"
 _NOT_CAPTIONS = re.compile(r"\.lemma\.|^(instances|person_keypoints|panoptic|stuff|image_info)_")
 """These are what Flickr8k and COCO ship beside their captions."""
 
@@ -44,7 +45,8 @@ def read_captions(source: Path, config: Config) -> CaptionSet:
         return records
 
     located = locate(source, files, with_captions(files, read), config)
-    return assemble(source, layouts[0], located, config)
+    has_own_ids = layouts[0] in (_COCO, _KARPATHY) or (config.data or "").startswith(TFDS)
+    return assemble(source, layouts[0], located, config)._replace(has_own_ids=has_own_ids)
 
 
 def with_captions(files: Files, read: Callable[[Path, str | None], list[Record]]) -> dict[Path, list[Record]]:
@@ -106,8 +108,8 @@ def read_records(file: Path, config: Config, split: str | None = None) -> tuple[
         _refuse_flags(file, "a JSON annotation file", {**flags, "--encoding": config.encoding})
         content = read_json(file)
         if karpathy.is_karpathy(content):
-            return "Karpathy's splits", karpathy.read_karpathy(file, content)
-        return "COCO annotations", coco.read_coco(file, content)
+            return _KARPATHY, karpathy.read_karpathy(file, content)
+        return _COCO, coco.read_coco(file, content)
     is_text = content_suffix(file) not in (*SHARD_SUFFIXES, *SHEET_SUFFIXES, ".json")
     if is_text and flickr.is_flickr(file, config.encoding):
         _refuse_flags(file, "a Flickr caption file", flags)
@@ -169,7 +171,7 @@ def caption_files(source: Path, config: Config, if_none: str | None = None) -> F
 
 
 def _refuse_flags(file: Path, kind: str, flags: dict[str, str | None]) -> None:
-    if given := [flag for flag, value in flags.items() if value is not None]:
+    if given := [flag for flag, value in flags.items() if value not in (None, NO_COLUMN)]:
         raise JaxcapError(f"{file} is {kind}, which has no use for {' or '.join(given)}. Leave that out.")
 
 

@@ -1,9 +1,6 @@
-"""The records that every layout's reader gives, and how they become one checked data set."""
+"""The records that every layout's reader gives, and how they become one checked set of images."""
 
 import collections
-import hashlib
-import itertools
-import json
 import logging
 import os
 import re
@@ -14,19 +11,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxcap.config import Config
-from jaxcap.data.dataset import Dataset, Rows
-from jaxcap.data.digests import content_digests, pixel_digests
-from jaxcap.data.own_features import common_shape
-from jaxcap.data.splits import SPLITS, Codes, Index, Keys, fold, hashed_number, split_codes, split_named
+from jaxcap.data.splits import split_named
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.languages import fold
 
 log = logging.getLogger(__name__)
 
 ImageId = int | str
-_FAILURES_EXPLAINED = 10
 
 
 class Record(NamedTuple):
@@ -58,6 +50,7 @@ class CaptionedImage:
     aspects: tuple[str, ...] = ()  # For critiques, the one that each caption is about.
     scores: Mapping[str, float] = field(default_factory=dict)
     chosen_aspects: tuple[str, ...] = ()  # All those of its set, in the order of the model's outputs.
+    picture: str = ""  # The key that it shares with its copies, resized and recompressed ones too.
 
     def about(self, aspect: str) -> list[str]:
         return [text for text, other in zip(self.captions, self.aspects, strict=True) if other == aspect]
@@ -68,6 +61,8 @@ class CaptionSet(NamedTuple):
     layout: str
     skipped: collections.Counter[str | None]
     """This counts the images that cannot be used, by their given split or None."""
+    has_own_ids: bool = False
+    """Whether the source's ids define its images, as COCO's do, so that copies stay separate examples."""
 
 
 def warn_skipped(source: Path, what: str, names: Collection[object]) -> None:
@@ -121,59 +116,9 @@ def assemble(source: Path, layout: str, located: Located, config: Config) -> Cap
     return CaptionSet(images, layout, collections.Counter([*missing.values(), *map(splits.get, uncaptioned)]))
 
 
-def image_dataset(captions: CaptionSet, config: Config) -> Dataset:
-    """Returns the images that can be read, indexed by their pixels and by their files' bytes."""
-    paths = [image.path for image in captions.images]
-    files, failures = content_digests(paths)
-    pixels, failures = (files, failures) if config.features else pixel_digests(paths)
-    for reason in list(failures.values())[:_FAILURES_EXPLAINED]:
-        log.warning(reason)
-    if failures:
-        names = name_some([path.name for path in failures], 100)
-        log.warning(f"Skipped images that cannot be read ({len(failures):,}): {names}.")
-    shape = common_shape(paths) if config.features else ()
-    images = [
-        replace(i, digest=files[i.path], feature_shape=shape) for i in captions.images if i.path in pixels
-    ]
-    index = Index(
-        np.column_stack([digest_keys(found[image.path] for image in images) for found in (pixels, files)]),
-        split_codes(image.split for image in images),
-        np.array([hashed_number(image.name, config.split_seed) for image in images], np.uint64),
-        [image.group for image in images],
-    )
-
-    def take(rows: Rows) -> list[CaptionedImage]:
-        return list(itertools.compress(images, rows))
-
-    def digest(codes: Codes) -> str:
-        splits = {split: take(codes == code) for code, split in enumerate(SPLITS)}
-        content = [
-            [split, list(map(_content, held)), [i.digest for i in held]] for split, held in splits.items()
-        ]
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
-
-    unreadable = collections.Counter(image.split for image in captions.images if image.path in failures)
-    skipped = captions.skipped + unreadable
-    return Dataset(
-        index, take, digest, captions.layout, skipped, lambda rows: {i.name: i.digest for i in take(rows)}
-    )
-
-
-def digest_keys(digests: Iterable[str]) -> Keys:
-    return np.fromiter((int(digest[:16], 16) for digest in digests), np.uint64)
-
-
 def collapsed(caption: str) -> str:
     # NUL is the padding of fixed-width exports. JSON can hold half an emoji, which nothing could encode.
     return " ".join(re.sub("[\0\ud800-\udfff]", " ", caption).split())
-
-
-def _content(image: CaptionedImage) -> list[object]:
-    return [
-        image.name,
-        image.captions,
-        *([image.aspects, sorted(image.scores.items())] if image.aspects else []),
-    ]
 
 
 def _mean_scores(records: Sequence[Record]) -> dict[str, float]:

@@ -8,9 +8,10 @@ from typing import Any
 
 from jaxcap.data.captions.records import Record, warn_skipped
 from jaxcap.data.listing import list_files
-from jaxcap.data.splits import fold, split_in
+from jaxcap.data.splits import split_in
 from jaxcap.data.text import IMAGE_SUFFIXES, read_lines, unquote
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import fold
 
 
 def split_lists(file: Path) -> dict[Path, str]:

@@ -41,7 +41,10 @@ def read_caption_table(file: Path, config: Config, split: str | None = None) -> 
     table = Table(file, config, columns.known_names(config, (*IMAGE_COLUMNS, *ID_COLUMNS, *_CAPTION_COLUMNS)))
     images, ids = image_column(table), columns.columns_named(table, ID_COLUMNS)
     captions = _caption_columns(table, images)
-    group_of, split_of = columns.group_reader(table), columns.split_reader(table, [images, *captions])
+    group_of, split_of = (
+        columns.group_reader(table, [images, *captions]),
+        columns.split_reader(table, [images, *captions]),
+    )
     numbers = columns.columns_named(table, ["comment_number"])
     records, nameless = [], []
 

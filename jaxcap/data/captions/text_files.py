@@ -6,8 +6,8 @@ from pathlib import Path
 from jaxcap.data.captions.records import Record, warn_skipped
 from jaxcap.data.captions.split_lists import split_lists
 from jaxcap.data.listing import list_files
-from jaxcap.data.splits import fold
 from jaxcap.data.text import IMAGE_SUFFIXES, read_lines, text_lines
+from jaxcap.languages import fold
 
 
 def caption_texts(files: Iterable[Path]) -> dict[Path, Path | None]:

@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any
 
-from jaxcap.data.splits import fold
 from jaxcap.errors import JaxcapError
+from jaxcap.languages import fold
 
 PCCD_ASPECTS = (
     *("general_impression", "subject_of_photo", "composition", "use_of_camera"),

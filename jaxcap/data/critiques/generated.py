@@ -13,7 +13,8 @@ from jaxcap import console
 from jaxcap.data.critiques.aspects import PAPERS_ASPECTS
 from jaxcap.data.critiques.faults import STATES
 from jaxcap.data.digests import content_digests
-from jaxcap.data.images import list_images, open_image
+from jaxcap.data.images import open_image
+from jaxcap.data.listing import list_images
 from jaxcap.data.scenes import BACKGROUND, scenes_folder
 from jaxcap.errors import JaxcapError
 from jaxcap.files import digest_of, generated_once

@@ -27,7 +27,7 @@ def read_critique_table(file: Path, config: Config, allowed: Range, split: str |
     ]
     if len(set(chosen)) < len(chosen):
         raise JaxcapError(f"{file}: the image, aspect, comment and score each need their own column.")
-    group_of, split_of = columns.group_reader(table), columns.split_reader(table, chosen)
+    group_of, split_of = columns.group_reader(table, chosen), columns.split_reader(table, chosen)
     records = []
     for row in table.rows():
         where = f"{file}, line {row.line}"

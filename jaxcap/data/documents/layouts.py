@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jaxcap.config import Columns, Config
+from jaxcap.config import NO_COLUMN, Config
 from jaxcap.data.columns import UnclearColumn
 from jaxcap.data.dataset import Dataset, text_dataset
 from jaxcap.data.documents.records import Document
@@ -130,8 +130,8 @@ def _in_class_folders(place: Path, entries: Sequence[Path], config: Config) -> I
         for entry in entries:
             refuse_workbook(entry)
         raise JaxcapError(f"--data: {place} holds no table and no folder of documents. {_LAYOUTS}")
-    if config.columns != Columns():
-        flag = next(f"--columns.{name}" for name, value in vars(config.columns).items() if value)
+    if given := [name for name, value in vars(config.columns).items() if value not in (None, NO_COLUMN)]:
+        flag = f"--columns.{given[0]}"
         raise JaxcapError(f"{place} has a folder for each class, and no columns. Leave out {flag}.")
     _check_unread(place, [entry for entry in entries if entry not in classes], [])
     for folder in classes:

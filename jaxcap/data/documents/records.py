@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from jaxcap.data.splits import fold
 from jaxcap.errors import JaxcapError, name_some
+from jaxcap.languages import fold
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def classes_of(labels: Sequence[str]) -> list[str]:
     variants = collections.defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         variants[fold(_tidy(label))].append(label)
-    is_word = {key: bool(re.search(r"[^\W\d]{3}", key)) for key in variants}
+    is_word = {key: _is_word(key) for key in variants}
     are_joined_sets = len(variants) > 1 and all(is_word[key] and len(variants[key]) > 1 for key in variants)
     spellings: dict[str, list[str]] = collections.defaultdict(list)
     for key, (commonest, *others) in variants.items():
@@ -71,6 +71,32 @@ def class_matcher(classes: Sequence[str]) -> Callable[[str], str]:
     exact = {_tidy(name): name for name in classes}
     folded = {fold(key): name for key, name in reversed(exact.items())}
     return lambda label: exact.get(_tidy(label)) or folded.get(fold(_tidy(label)), label)
+
+
+def matched_labels(classes: Sequence[str], labels: Sequence[str], *, held_out: bool = False) -> list[str]:
+    """Returns each label as a run's class, or as it is if it names another.
+
+    A label that differs from a class only in letter case is that class, unless it is common and the other
+    classes keep their spelling. Then the case means something, as it does in the chords `CM7` and `Cm7`.
+    """
+    counts, class_of = collections.Counter(labels), class_matcher(classes)
+    matches = {label: class_of(label) for label in counts}
+    respelt = {label for label, name in matches.items() if _tidy(label) != _tidy(name)}
+    exact = collections.Counter[str]()
+    for label in counts.keys() - respelt:
+        exact[matches[label]] += counts[label]
+    is_all_respelt = 2 * len({matches[label] for label in respelt}) > len({*matches.values()}) > 1
+    for label in () if is_all_respelt else respelt:
+        usual = exact[matches[label]]
+        # Training took under a tenth for slips. A small held-out sample of those may have more.
+        least = usual / (3 if held_out else 10) if _is_word(label) else 0
+        if counts[label] >= max(3, least) and (usual or not (_is_word(label) or label.isalpha())):
+            matches[label] = label
+    return [matches[label] for label in labels]
+
+
+def _is_word(label: str) -> bool:
+    return bool(re.search(r"[^\W\d]{3}", label))
 
 
 def _tidy(label: str) -> str:

@@ -58,7 +58,10 @@ def read_documents(file: Path, config: Config, *, labelled: bool = True) -> Iter
             "Give --table.escapes=true to read them so, or --table.escapes=false to keep them as they are."
         )
     if labelled:
-        group_of, split_of = columns.group_reader(table), columns.split_reader(table, texts + labels)
+        group_of, split_of = (
+            columns.group_reader(table, texts + labels),
+            columns.split_reader(table, texts + labels),
+        )
     name = file.name
     for row in table.rows():
         parts = ((table.value if labelled else table.text)(row.line, row.cells[column]) for column in texts)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxcap.config import Config
-from jaxcap.data.dataset import Dataset, Rows
+from jaxcap.data.dataset import Dataset
 from jaxcap.data.listing import check_splits_read, named_splits, without_targets
 from jaxcap.data.parallel.layouts import Folder, Part, find_parts
 from jaxcap.data.parallel.lines import Pair, file_sentences
-from jaxcap.data.splits import TRAIN, VAL, Index, Keys, split_codes, split_in, text_keys
+from jaxcap.data.splits import TRAIN, VAL, Index, Keys, Rows, split_codes, split_in, text_keys
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import digest_of
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 import regex
 
-from jaxcap.data.vocabulary import Vocabulary, WordCounts, word_model
+from jaxcap.data.vocabulary import Vocabulary, word_model
+from jaxcap.data.word_counts import WordCounts
 from jaxcap.languages import CJK, has_dotless_i, lowercase, word_pattern
 from jaxcap.tokens import RESERVED, UNKNOWN
 

@@ -12,12 +12,23 @@ import numpy as np
 
 from jaxcap.config import Config
 from jaxcap.data.array_cache import cached_arrays
-from jaxcap.data.dataset import Dataset, Rows
+from jaxcap.data.dataset import Dataset
 from jaxcap.data.digests import file_digest
 from jaxcap.data.listing import without_targets
 from jaxcap.data.parallel.layouts import Part, lacks_targets
 from jaxcap.data.parallel.lines import Pair
-from jaxcap.data.splits import INCOMPLETE, OPEN, SPLITS, TRAIN, UNUSED, Index, Keys, hashed_number, row_split
+from jaxcap.data.splits import (
+    INCOMPLETE,
+    OPEN,
+    SPLITS,
+    TRAIN,
+    UNUSED,
+    Index,
+    Keys,
+    Rows,
+    hashed_number,
+    row_split,
+)
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import digest_of
 

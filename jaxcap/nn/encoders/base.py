@@ -2,14 +2,13 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 Channels = tuple[float, float, float]
 HALF = (0.5, 0.5, 0.5)
 
 
-class ImageEncoder(nn.Module, kw_only=True):  # type: ignore[call-arg]
+class ImageEncoder(nn.Module, kw_only=True):
     """A module from square RGB pixels to a grid of features.
 
     A run's file of weights holds only the fields that differ from their class's defaults, so those defaults
@@ -23,4 +22,4 @@ class ImageEncoder(nn.Module, kw_only=True):  # type: ignore[call-arg]
     std: Channels = (0.229, 0.224, 0.225)
 
     def normalised(self, pixels: UInt8[Array, "*pixels 3"]) -> Float[Array, "*pixels 3"]:
-        return (pixels.astype(jnp.float32) / 255 - np.float32(self.mean)) / np.float32(self.std)
+        return (pixels.astype(jnp.float32) / 255 - jnp.array(self.mean)) / jnp.array(self.std)

@@ -81,7 +81,7 @@ class DINOv2(Transformer):
         return self.cells(x[:, 1:], x[:, :1])
 
 
-class SigLIP(Transformer, kw_only=True):  # type: ignore[call-arg]
+class SigLIP(Transformer, kw_only=True):
     approximate_gelu: bool = True
     mean: Channels = HALF
     std: Channels = HALF

@@ -1,53 +1,77 @@
-"""Decodes with the export beside this file, without jaxcap: python decode.py IMAGE_OR_SENTENCE...
+"""Decodes with the export beside this file, without jaxcap: python decode.py IMAGE_OR_TEXT...
 
 The artefact takes one picture's pixels, or one sentence's padded ids. It gives ids and their score.
 """
 
+import json
 import re
+import runpy
 import sys
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
-COPIED, PLACEHOLDERS = "", ""
-"""A translator may see these characters in place of what that pattern finds, such as addresses."""
-
 
 def main(folder: Path, inputs: list[str]) -> None:
     decoder = jax.export.deserialize(bytearray((folder / "decoder.jaxexport").read_bytes()))
     words = SentencePieceProcessor(model_file=str(folder / "vocabulary.model"))
-    shape, decode = decoder.in_avals[0].shape, jax.jit(decoder.call)
+    shape, call = decoder.in_avals[0].shape, jax.jit(decoder.call)
+    handling, have_ended = json.loads((folder / "decode.json").read_bytes()), []
+
+    def decode(source: np.ndarray) -> str:
+        ids = call(source)[0].tolist()
+        have_ended.append(words.eos_id() in ids)
+        return re.sub(r"<unk> \d+", "<unk>", words.decode(ids))  # A hidden word carries its id.
+
     for source in inputs:
-        spans = dict.fromkeys(re.findall(COPIED, source, re.ASCII) if COPIED else ())
-        longest = sorted(spans, key=len, reverse=True)[: len(PLACEHOLDERS)]
-        marks = dict(zip((span for span in spans if span in longest), PLACEHOLDERS, strict=False))
-        masked = re.sub(COPIED, lambda span, marks=marks: marks.get(span[0], span[0]), source, flags=re.ASCII)  # type: ignore[misc]
-        given = pixels(source, shape[0]) if len(shape) == 3 else tokens(folder, masked, shape[0])
-        ids = decode(given)[0].tolist()
-        text = re.sub(r"<unk> \d+", "<unk>", words.decode(ids))  # A hidden word carries its id.
-        print(text.translate(dict.fromkeys(map(ord, PLACEHOLDERS)) | {ord(m): s for s, m in marks.items()}))
-        if words.eos_id() not in ids:
+        if len(shape) == 3:
+            print(decode(pixels(source, shape[0], handling["resampling"])))
+        else:
+            print(translation(folder, source, handling, shape[0], decode))
+        if not all(have_ended):
             sys.exit("That output is cut, since it did not end within the length limit.")
 
 
-def pixels(file: str, side: int) -> np.ndarray:
+def pixels(file: str, side: int, resampling: str) -> np.ndarray:
     from PIL import Image, ImageOps
 
     upright = ImageOps.exif_transpose(Image.open(file)).convert("RGBA")
     flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
-    return np.array(flat.resize((side, side), Image.Resampling.BICUBIC))
+    return np.array(flat.resize((side, side), Image.Resampling[resampling.upper()]))
 
 
-def tokens(folder: Path, sentence: str, length: int) -> np.ndarray:
+def translation(
+    folder: Path, line: str, handling: dict[str, Any], length: int, decode: Callable[[np.ndarray], str]
+) -> str:
+    """Translates a line in the units that training had, each with its own placeholders."""
+    units, placeholders = (runpy.run_path(str(folder / name)) for name in ("units.py", "placeholders.py"))
     words = SentencePieceProcessor(model_file=str(folder / "source_vocabulary.model"))
-    pieces = (words.encode(word) for word in unicodedata.normalize("NFC", sentence).split())
-    ids = [*(token for word in pieces for token in word), words.eos_id()]
-    if len(ids) > length:
-        sys.exit(f"A sentence has {len(ids)} tokens, and the limit is {length}.")
-    return np.array(ids + [words.pad_id()] * (length - len(ids)), np.int32)
+    masker = placeholders["Masker"](handling["copy_rules"], handling["placeholders"])
+
+    def encode(unit: str) -> list[int]:
+        return [
+            *(token for word in masker.masked(unit)[0].split() for token in words.encode(word)),
+            words.eos_id(),
+        ]
+
+    def fits(unit: str) -> bool:
+        return (
+            len(masker.spans(unit)) <= handling["most_spans"] and len(encode(unit)) <= handling["most_tokens"]
+        )
+
+    line, outputs = unicodedata.normalize("NFC", line), []
+    cutting = handling["language"], set(handling["openers"]), handling["most_sentences"], fits
+    for unit in filter(str.strip, units["units"](line, *cutting)):
+        if len(ids := encode(unit)) > length:
+            sys.exit(f"A sentence has {len(ids)} tokens, and the limit is {length}.")
+        output = decode(np.array(ids + [words.pad_id()] * (length - len(ids)), np.int32))
+        outputs.append(placeholders["restored"](output, masker.masked(unit)[1]))
+    return units["joined"](outputs)
 
 
 if __name__ == "__main__":

@@ -2,18 +2,17 @@
 
 import random
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from jaxcap.config import Config
 from jaxcap.data.critiques.faults import is_true
 from jaxcap.metrics.bootstrap import Bootstrap
 from jaxcap.metrics.captions import CaptionScorer, Scores
-from jaxcap.metrics.corpus import ScoredExample
-from jaxcap.metrics.critiques import diversity, spearman, spearman_interval
+from jaxcap.metrics.critiques import diversity, spearman, spearman_counts
 from jaxcap.tasks.aesthetics.assets import CAPTIONERS, SCORER
 from jaxcap.tasks.base import Evaluation
-from jaxcap.tasks.images.scores import scored_images
+from jaxcap.tasks.images.scores import scored_image, scored_images
 from jaxcap.tasks.images.task import Images
 
 _SHUFFLES = 20
@@ -40,20 +39,20 @@ def critique_scores(
 
     correlations, by_aspect, intervals = {}, {}, dict[str, float]()
     for aspect, first in outputs[0]["aspects"].items():
-        pairs = [(image, output["aspects"][aspect]) for image, output in zip(images, outputs, strict=True)]
-        scored = [(found.score, image.scores[aspect]) for image, found in pairs if aspect in image.scores]
-        if scored and (rho := spearman(*zip(*scored, strict=True))) is not None:
+        found = [(image, output["aspects"][aspect]) for image, output in zip(images, outputs, strict=True)]
+        rated = [(image, own.score, image.scores[aspect]) for image, own in found if aspect in image.scores]
+        pairs = [(predicted, given) for _, predicted, given in rated]
+        if pairs and (rho := spearman(*zip(*pairs, strict=True))) is not None:
             correlations[f"{aspect}/spearman"] = rho
-            intervals |= {} if stage else spearman_interval(f"{aspect}/spearman", scored)
-        reviewed = [(found.output, image.about(aspect)) for image, found in pairs if aspect in image.aspects]
-        if reviewed and first.output is not None and stage in (CAPTIONERS, None):
-            own = of_texts(*zip(*reviewed, strict=True))
-            by_aspect[aspect] = own.overall
             if not stage:
-                examples = [
-                    ScoredExample("", "", (), {}, counts, part=f"{aspect}/") for counts in own.counts.values()
-                ]
-                intervals |= Bootstrap(examples).intervals
+                counts = [{"spearman": own} for own in spearman_counts(pairs)]
+                intervals |= _intervals(aspect, [image for image, *_ in rated], counts)
+        reviewed = [(image, own.output) for image, own in found if aspect in image.aspects]
+        if reviewed and first.output is not None and stage in (CAPTIONERS, None):
+            scored = of_texts([text for _, text in reviewed], [image.about(aspect) for image, _ in reviewed])
+            by_aspect[aspect] = scored.overall
+            if not stage:
+                intervals |= _intervals(aspect, [image for image, _ in reviewed], scored.counts.values())
     if correlations:
         correlations = {"spearman": statistics.fmean(correlations.values())} | correlations
     if stage == SCORER:
@@ -63,14 +62,20 @@ def critique_scores(
     texts = [output["output"] for output in outputs]
     official = of_texts(texts, [image.captions for image in images], meteor=not stage, spice=spice)
     scores = official.overall | diversity(texts, config.language)
-    of_aspects = {
-        f"{aspect}/{key}": value for aspect, found in by_aspect.items() for key, value in found.items()
-    }
+    of_aspects = {f"{aspect}/{key}": value for aspect, own in by_aspect.items() for key, value in own.items()}
     if stage:
         return Evaluation(scores)
     return Evaluation(
         scores | correlations | of_aspects | intervals, examples=scored_images(images, texts, official)
     )
+
+
+def _intervals(
+    aspect: str, images: Images, counts: Iterable[Mapping[str, Sequence[float]]]
+) -> dict[str, float]:
+    """Returns the intervals of one aspect's scores, given each image's counts."""
+    examples = [scored_image(image, "", {}, own) for image, own in zip(images, counts, strict=True)]
+    return Bootstrap([example._replace(part=f"{aspect}/") for example in examples]).intervals
 
 
 def _truth(texts: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:

@@ -85,6 +85,17 @@ class Aesthetics(ImageTask):
                     f"The aspect {name_some(lacking)} has no {lack} to train on. Add some, "
                     "or leave it out of --aspects."
                 )
+        # A row with swapped cells would make its comment an aspect, whose name an export keeps.
+        counts = {aspect: sum(aspect in image.aspects for image in examples) for aspect in aspects}
+        if (
+            not config.aspects
+            and max(counts.values()) > 3
+            and (lone := [a for a in aspects if counts[a] == 1])
+        ):
+            raise JaxcapError(
+                f"Only one training image has the aspect {name_some(lone)}, which may be a slip. "
+                "Correct it, or name the aspects with --aspects."
+            )
         log.info(f"Aspects: {', '.join(aspects)}")
         return {**super().build_assets(config, examples, parent), _ASPECTS: json.dumps(aspects).encode()}
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ from jaxcap.data.documents.sentences import MOST_CHARACTERS, Sentences, normalis
 from jaxcap.generation.search import compiled
 from jaxcap.models.han import HAN, HANOutput
 from jaxcap.nn.linear import Params
+from jaxcap.run_files import CLASSES, LONE_CLASSES
+from jaxcap.tasks.classification.classes import ClassNames
 from jaxcap.tokens import UNKNOWN
 from jaxcap.training.devices import Devices
 
@@ -36,6 +39,11 @@ class ClassifierAssets(Assets):
     @property
     def sizes(self) -> dict[str, int]:
         return {"vocabulary_size": len(self.vocabulary), "classes": len(self.classes)}
+
+    @property
+    def name_lists(self) -> dict[str, Any]:
+        lone = {self.classes[number] for number in json.loads(self.files[LONE_CLASSES])}
+        return super().name_lists | {CLASSES: ClassNames(self.classes, lone)}
 
     def split(self, text: str, where: str) -> Sentences:
         return split_text(text, self.language, where, whole_numbers=self.vocabulary.whole_numbers)

@@ -10,28 +10,29 @@ from typing import Any
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxcap.assets import Member, build_vocabulary
+from jaxcap.assets import Member, build_vocabulary, owners_of
 from jaxcap.config import Config, CrossEntropy
 from jaxcap.data.batching import Ragged
 from jaxcap.data.dataset import Dataset
 from jaxcap.data.documents.generated import notes_table
 from jaxcap.data.documents.layouts import document_dataset
 from jaxcap.data.documents.packing import PackedDocuments
-from jaxcap.data.documents.records import Document, class_matcher, classes_of
+from jaxcap.data.documents.records import Document, class_matcher, classes_of, matched_labels
 from jaxcap.data.documents.sentences import normalised, split_text
 from jaxcap.data.documents.word2vec import trained_vectors
 from jaxcap.data.vocabulary import Vocabulary
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.metrics.classification import ClassScores
-from jaxcap.metrics.corpus import ScoredExample
+from jaxcap.metrics.corpus import MACRO_F1, ScoredExample
 from jaxcap.models.han import HAN
 from jaxcap.nn.bound import with_vocabulary
 from jaxcap.nn.linear import Params
 from jaxcap.prediction import Input, Prediction
 from jaxcap.report.page import Example, ReportContent, Table
-from jaxcap.run_files import VOCABULARY
+from jaxcap.run_files import CLASSES, LONE_CLASSES, VOCABULARY
 from jaxcap.tasks.base import Evaluation, Evaluator, Task, TrainingPlan, register
 from jaxcap.tasks.classification.assets import ClassifierAssets, classify, warm_up
+from jaxcap.tasks.classification.classes import grown_classes, shared_classes
 from jaxcap.tasks.classification.prediction import documents_at, label
 from jaxcap.tasks.classification.stages import classifier_stage, truncated
 from jaxcap.tasks.embeddings import vectors_by_id, with_rows
@@ -43,7 +44,6 @@ from jaxcap.training.devices import Devices
 log = logging.getLogger(__name__)
 
 Documents = Sequence[Document]
-_CLASSES = "classes.json"
 _FEW_WORDS, _CHARACTERS_PER_WORD = 100_000, 5
 
 
@@ -51,7 +51,7 @@ class Classification(Task):
     name, model_class, objective_classes = "classification", HAN, CrossEntropy
     metrics = ("accuracy", "macro_f1")
     flags = ("language", "word_vectors", "train.max_length", "columns.text", "columns.label", "columns.group")
-    asset_files = (VOCABULARY, _CLASSES)
+    asset_files = (VOCABULARY, CLASSES, LONE_CLASSES)
     generated_data = "notes"
     tfds_kind = "documents"
     input_noun = "document"
@@ -64,30 +64,38 @@ class Classification(Task):
 
     def build_assets(self, config: Config, examples: Documents, parent: Member | None) -> Mapping[str, bytes]:
         labels = [document.label for document in examples]
-        classes = _grown_classes(parent.assets.classes, labels) if parent else classes_of(labels)
-        # Version 0.1's models read text by their own rules.
-        whole_numbers = not parent or parent.assets.vocabulary.whole_numbers
-        language = config.language if whole_numbers else "en"
-        texts = [
-            " ".join(
-                normalised(word, language)
-                for words in split_text(d.text, config.language, d.where, whole_numbers=whole_numbers)
-                for word in words
-            )
-            for d in examples
-        ]
+        classes = grown_classes(parent.assets.classes, labels) if parent else classes_of(labels)
+        texts = _tokenised(examples, config.language, not parent or parent.assets.vocabulary.whole_numbers)
         is_small = sum(text.count(" ") + 1 for text in texts) < _FEW_WORDS
-        vocabulary = build_vocabulary(texts, len(texts), config, is_small=is_small)
+        vocabulary = build_vocabulary(texts, len(texts), config, is_small=is_small, owners=_owners(examples))
+        shared = shared_classes(classes, examples, _owners(examples))
         if parent:
-            vocabulary = grown_vocabulary(parent.assets.vocabulary, Vocabulary(vocabulary))
-        return {VOCABULARY: vocabulary, _CLASSES: json.dumps(classes).encode()}
+            groups = bool(config.run_columns.group), any(document.group for document in examples)
+            vocabulary = grown_vocabulary(parent.assets.vocabulary, Vocabulary(vocabulary), *groups)
+            shared |= set(parent.assets.classes) - parent.assets.name_lists[CLASSES].private
+        lone = [number for number, name in enumerate(classes) if name not in shared]
+        return {
+            VOCABULARY: vocabulary,
+            CLASSES: json.dumps(classes).encode(),
+            LONE_CLASSES: json.dumps(lone).encode(),
+        }
+
+    def inferred_files(self, config: Config, inputs: Sequence[str]) -> dict[str, bytes]:
+        return {LONE_CLASSES: b"[]"}
+
+    def shared_entries(self, assets: ClassifierAssets, examples: Documents) -> dict[str, set[str]]:
+        texts = _tokenised(examples, assets.language, assets.vocabulary.whole_numbers)
+        return {
+            VOCABULARY: assets.vocabulary.shared_entries(texts, _owners(examples)),
+            CLASSES: shared_classes(assets.classes, examples, _owners(examples)),
+        }
 
     def count_words(self, examples: Documents) -> int:
         # By characters, since some scripts have no spaces.
         return sum(len(document.text) for document in examples) // _CHARACTERS_PER_WORD
 
     def open_assets(self, config: Config, files: Mapping[str, bytes]) -> ClassifierAssets:
-        vocabulary, classes = Vocabulary(files[VOCABULARY]), tuple(json.loads(files[_CLASSES]))
+        vocabulary, classes = Vocabulary(files[VOCABULARY]), tuple(json.loads(files[CLASSES]))
         model = with_vocabulary(config.model, len(vocabulary)).clone(classes=len(classes))
         return ClassifierAssets(
             files=files, model=model, vocabulary=vocabulary, classes=classes, language=config.language
@@ -130,7 +138,7 @@ class Classification(Task):
     def evaluator(
         self, config: Config, assets: ClassifierAssets, examples: Documents, devices: Devices
     ) -> Evaluator:
-        truths = list(map(class_matcher(assets.classes), (d.label for d in examples)))
+        truths = matched_labels(assets.classes, [document.label for document in examples], held_out=True)
         numbers = {name: number for number, name in enumerate(assets.classes)}
         if unseen := [truth for truth in truths if truth not in numbers]:
             names = name_some([repr(name[:30]) for name in dict.fromkeys(unseen)])
@@ -160,6 +168,7 @@ class Classification(Task):
                     document,
                     truth,
                     output,
+                    len(assets.classes),
                     confidence=100 * float(own.max()),
                     label_probability=100 * float(own[numbers[truth]]) if truth in numbers else 0.0,
                 )
@@ -241,31 +250,30 @@ class Classification(Task):
         )
 
 
-def _scored(document: Document, truth: str, output: str, **further: float) -> ScoredExample:
+def _tokenised(documents: Documents, language: str, whole_numbers: bool) -> list[str]:
+    """Returns each document's words, with spaces between. Format 1's models have their own rules."""
+    casing = language if whole_numbers else "en"
+    return [
+        " ".join(
+            normalised(word, casing)
+            for words in split_text(document.text, language, document.where, whole_numbers=whole_numbers)
+            for word in words
+        )
+        for document in documents
+    ]
+
+
+def _owners(documents: Documents) -> list[str]:
+    groups = [document.group for document in documents]
+    return owners_of(groups, range(len(groups))) if any(groups) else []
+
+
+def _scored(document: Document, truth: str, output: str, classes: int = 0, **further: float) -> ScoredExample:
     right = 100.0 * (truth == output)
-    counts: dict[str, Sequence[float]] = {"accuracy": [right, 1], "macro_f1": []}
+    counts: dict[str, Sequence[float]] = {"accuracy": [right, 1], MACRO_F1: [classes]}
     return ScoredExample(
         document.text, output, [truth], {"accuracy": right, **further}, counts, group=document.group
     )
-
-
-def _grown_classes(old: Sequence[str], labels: Sequence[str]) -> list[str]:
-    """Returns the `--init_from` run's classes in their order, and then any new ones."""
-    matched = list(map(class_matcher(old), labels))
-    if len(set(matched)) == 1 and matched[0] not in old:
-        raise JaxcapError(
-            f"The data has only the new class {matched[0]}, and training would unlearn all the others. "
-            "Add documents of the --init_from run's classes."
-        )
-    if absent := sorted(set(old) - set(matched)):
-        log.warning(
-            f"The data has no document of {name_some(absent)}, which training will unlearn. Add some."
-        )
-    # Thrice, so that an old class with no document here is not taken for a slip.
-    new = [name for name in classes_of([*matched, *old, *old, *old]) if name not in old]
-    if new:
-        log.info(f"New classes: {name_some(new, 12)}")
-    return [*old, *new]
 
 
 register(Classification())

@@ -12,8 +12,8 @@ import PIL.Image
 from jaxcap.assets import Member
 from jaxcap.config import Config
 from jaxcap.data.captions.coco import read_image_info
-from jaxcap.data.images import list_images, open_lazily
-from jaxcap.data.listing import list_files
+from jaxcap.data.images import open_lazily
+from jaxcap.data.listing import list_files, list_images
 from jaxcap.data.own_features import FEATURE_SUFFIXES
 from jaxcap.data.text import IMAGE_SUFFIXES, read_lines
 from jaxcap.errors import JaxcapError

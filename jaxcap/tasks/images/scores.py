@@ -1,6 +1,6 @@
 """Captions as scored examples, for the tasks that describe images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from jaxcap.config import Config
 from jaxcap.data.captions.records import CaptionedImage
@@ -8,15 +8,29 @@ from jaxcap.metrics.captions import CaptionScorer, Scores
 from jaxcap.metrics.corpus import ScoredExample
 
 
+def scored_image(
+    image: CaptionedImage, output: str, scores: dict[str, float], counts: Mapping[str, Sequence[float]]
+) -> ScoredExample:
+    """Returns an image's result, with the group and the picture that tie it to other images."""
+    return ScoredExample(
+        image.name,
+        output,
+        list(image.captions),
+        scores,
+        dict(counts),
+        image.digest,
+        image.group,
+        picture=image.picture,
+    )
+
+
 def scored_images(
     images: Sequence[CaptionedImage], texts: Sequence[str], scores: Scores
 ) -> list[ScoredExample]:
     """Joins images, their captions and the scores of those, which are keyed by place."""
     return [
-        ScoredExample(
-            i.name, text, list(i.captions), scores.per_image[place], scores.counts[place], i.digest, i.group
-        )
-        for place, (i, text) in enumerate(zip(images, texts, strict=True))
+        scored_image(image, text, scores.per_image[place], scores.counts[place])
+        for place, (image, text) in enumerate(zip(images, texts, strict=True))
     ]
 
 

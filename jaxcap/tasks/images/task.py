@@ -10,10 +10,11 @@ import jax
 import numpy as np
 import PIL.Image
 
-from jaxcap.assets import Member, build_vocabulary
+from jaxcap.assets import Member, build_vocabulary, owners_of
 from jaxcap.config import Config, Rewarded
+from jaxcap.data.captions.dataset import image_dataset
 from jaxcap.data.captions.layouts import read_captions
-from jaxcap.data.captions.records import CaptionedImage, CaptionSet, image_dataset
+from jaxcap.data.captions.records import CaptionedImage, CaptionSet
 from jaxcap.data.dataset import Dataset
 from jaxcap.data.scenes import scenes_folder
 from jaxcap.data.vocabulary import Vocabulary
@@ -84,7 +85,9 @@ class ImageTask(Task):
         sentences = [tokenise(text) for image in examples for text in image.captions]
         if parent and isinstance(config.objective, Rewarded):
             _check_coverage(config, parent.assets.vocabulary, sentences)
-        vocabulary = Vocabulary(hosts.on_first_host(lambda: self.vocabulary_file(config, sentences, parent)))
+        vocabulary = Vocabulary(
+            hosts.on_first_host(lambda: self.vocabulary_file(config, examples, sentences, parent))
+        )
         if parent:
             scaling = parent.assets.files[SCALING]
         else:
@@ -99,13 +102,22 @@ class ImageTask(Task):
             LENGTHS: lengths,
         }
 
-    def vocabulary_file(self, config: Config, sentences: Sequence[str], parent: Member | None) -> bytes:
+    def vocabulary_file(
+        self, config: Config, images: Images, sentences: Sequence[str], parent: Member | None
+    ) -> bytes:
         """Returns a new vocabulary, or the `--init_from` run's with the new words."""
         if parent and isinstance(config.objective, Rewarded):  # a word that is never sampled earns nothing
             return parent.assets.files[VOCABULARY]
         is_small = len(sentences) < _FEW_CAPTIONS
-        content = build_vocabulary(sentences, len(sentences), config, is_small=is_small, keep_private=True)
-        return grown_vocabulary(parent.assets.vocabulary, Vocabulary(content)) if parent else content
+        content = build_vocabulary(
+            sentences, len(sentences), config, is_small=is_small, keep_private=True, owners=_owners(images)
+        )
+        groups = bool(config.run_columns.group), any(image.group for image in images)
+        return grown_vocabulary(parent.assets.vocabulary, Vocabulary(content), *groups) if parent else content
+
+    def shared_entries(self, assets: ImageAssets, examples: Images) -> dict[str, set[str]]:
+        sentences = (assets.tokenise(text) for image in examples for text in image.captions)
+        return {VOCABULARY: assets.vocabulary.shared_entries(sentences, _owners(examples))}
 
     def open_assets(self, config: Config, files: Mapping[str, bytes]) -> ImageAssets:
         return ImageAssets.open(config, files)
@@ -199,6 +211,12 @@ class ImageTask(Task):
         return lambda pixels: search(
             encoder.apply(encoder.params, pixels).reshape(1, *member.assets.source_shape)
         ), shape
+
+
+def _owners(images: Images) -> list[str]:
+    """Names the group or the picture that each caption belongs to."""
+    owners = owners_of([image.group for image in images], (image.picture for image in images))
+    return [owner for owner, image in zip(owners, images, strict=True) for _ in image.captions]
 
 
 def _check_coverage(config: Config, vocabulary: Vocabulary, sentences: Sequence[str]) -> None:

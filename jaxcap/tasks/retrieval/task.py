@@ -23,6 +23,7 @@ from jaxcap.prediction import Input, Prediction
 from jaxcap.tasks.base import Evaluation, Evaluator, TrainingPlan, register
 from jaxcap.tasks.images.assets import ImageAssets
 from jaxcap.tasks.images.batches import TrainingImages
+from jaxcap.tasks.images.scores import scored_image
 from jaxcap.tasks.images.task import Images, ImageTask
 from jaxcap.tasks.retrieval.evaluation import check_size, score_table
 from jaxcap.tasks.retrieval.prediction import rank
@@ -130,15 +131,7 @@ def _scored(
 ) -> list[ScoredExample]:
     ranks = true_ranks(table, owners)
     return [
-        ScoredExample(
-            image.name,
-            output,
-            list(image.captions),
-            {"recall": counts["recall"][0], "rank": int(rank)},
-            dict(counts),
-            image.digest,
-            image.group,
-        )
+        scored_image(image, output, {"recall": counts["recall"][0], "rank": int(rank)}, counts)
         for image, output, counts, rank in zip(
             images, outputs, image_counts(ranks, owners), ranks["image_to_sentence"], strict=True
         )

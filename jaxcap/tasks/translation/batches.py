@@ -10,11 +10,10 @@ from jaxcap.config import Config
 from jaxcap.data.array_cache import cached_arrays
 from jaxcap.data.batching import EMPTY, PAIR_BUCKETS, Ragged
 from jaxcap.data.parallel.lines import Pair
-from jaxcap.data.parallel.placeholders import masked_pair
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.files import digest_of
 from jaxcap.generation.stages import Needs
-from jaxcap.tasks.translation.prediction import TranslatorAssets, sentence_encoder
+from jaxcap.tasks.translation.assets import TranslatorAssets, composed, sentence_encoder
 from jaxcap.training.batches import Batch, Batches, Selection
 from jaxcap.training.devices import Devices
 
@@ -81,7 +80,7 @@ def _encoded(pairs: Iterable[Pair], assets: TranslatorAssets, max_length: int) -
     encode_source, encode_target = map(sentence_encoder, vocabularies)
     sentences, too_long = Ragged(below=max(map(len, vocabularies))), []
     for pair in pairs:
-        texts = masked_pair(pair.source, pair.target, assets.placeholder_count)
+        texts = assets.masker.masked_pair(composed(pair.source), composed(pair.target))
         source, target = encode_source(texts[0]), encode_target(texts[1])
         if max(len(source), len(target)) > max_length:
             too_long.append(pair.line)

@@ -1,24 +1,20 @@
 """Translating texts of any length, in order. Scoring and prediction both come through here."""
 
 import collections
-import dataclasses
 import functools
 import itertools
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxcap.assets import Assets, Member
+from jaxcap.assets import Member
 from jaxcap.config import LONGEST_SENTENCE, Config
 from jaxcap.data.batching import Ragged
-from jaxcap.data.documents.sentences import sentences_in
-from jaxcap.data.parallel import placeholders
-from jaxcap.data.vocabulary import Vocabulary
+from jaxcap.data.parallel import placeholders, units
 from jaxcap.generation.search import Sentence, compiled, generate, most_sources, search_batch
-from jaxcap.languages import language_code
-from jaxcap.tokens import END, UNKNOWN
+from jaxcap.tasks.translation.assets import TranslatorAssets, composed, sentence_encoder
+from jaxcap.tokens import UNKNOWN
 from jaxcap.training.devices import Devices
 
 _WINDOW = 4096
@@ -28,26 +24,12 @@ _MOST_DRAWN = 1024
 """A text with more tokens gets no attention, whose size would grow with the square of its length."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class TranslatorAssets(Assets):
-    source_vocabulary: Vocabulary
-    languages: tuple[str | None, str | None]
+class _Unit(NamedTuple):
+    """A part of a text that the model translates at once."""
 
-    @property
-    def signature(self) -> list[object]:
-        return [self.vocabulary.entries, self.source_vocabulary.entries]
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {
-            "vocabulary_size": len(self.vocabulary),
-            "source_vocabulary_size": len(self.source_vocabulary),
-        }
-
-    @functools.cached_property
-    def placeholder_count(self) -> int:
-        is_subword = self.vocabulary.kind == "subword"
-        return placeholders.count_known(self.source_vocabulary, self.vocabulary) if is_subword else 0
+    ids: list[int]
+    spans: list[str]
+    """What each of its placeholders stands for."""
 
 
 class Translation(NamedTuple):
@@ -55,17 +37,6 @@ class Translation(NamedTuple):
     outputs: list[Sentence]
     """The best comes first."""
     has_unknown: bool
-
-
-def composed(text: str) -> str:
-    """Returns the text with one spelling of each accent."""
-    return unicodedata.normalize("NFC", text)
-
-
-def sentence_encoder(vocabulary: Vocabulary) -> Callable[[str], list[int]]:
-    """Returns the function from a sentence to its ids and END."""
-    encode = vocabulary.encoder()
-    return lambda sentence: [*encode(composed(sentence)), END]
 
 
 def translate(
@@ -77,16 +48,13 @@ def translate(
     attention: bool = False,
     first_position: int = 0,
 ) -> Iterator[Translation]:
-    """Yields each text's translation. One that is too long for the model is translated in parts."""
+    """Yields each text's translation, made in the units that the model was trained on."""
     assets = members[0].assets
-    encode = sentence_encoder(assets.source_vocabulary)
-    code = language_code(assets.languages[0] or "") or "en"
+    units_in = _cutter(assets, config)
     for start in range(0, len(texts), _WINDOW):
-        masked = [
-            placeholders.masked(text, assets.placeholder_count) for text in texts[start : start + _WINDOW]
-        ]
-        parts_of = [_parts(text, encode, code) for text, _ in masked]
-        sources, by_padding = Ragged(itertools.chain.from_iterable(parts_of)), collections.defaultdict(list)
+        units_of = list(map(units_in, texts[start : start + _WINDOW]))
+        sources = Ragged(unit.ids for unit in itertools.chain.from_iterable(units_of))
+        by_padding = collections.defaultdict(list)
         for row in np.argsort(
             sources.lengths[:-1], kind="stable"
         ):  # a batch runs until its longest search ends
@@ -103,17 +71,15 @@ def translate(
                 outputs[row] = sentences
         first_position += len(outputs)
         remaining = iter(outputs)
-        for parts, (_, spans) in zip(parts_of, masked, strict=True):
-            restore = functools.partial(placeholders.restored, spans=spans)
-            ids = list(itertools.chain.from_iterable(parts))
-            joined = [
-                _joined(sentences, parts)
-                for sentences in zip(*itertools.islice(remaining, len(parts)), strict=False)
+        for own in units_of:
+            beams = zip(*itertools.islice(remaining, len(own)), strict=False)
+            source_tokens = [
+                placeholders.restored(piece, unit.spans)
+                for unit in own
+                for piece in assets.source_vocabulary.pieces(unit.ids)
             ]
-            joined = [s._replace(text=restore(s.text), tokens=list(map(restore, s.tokens))) for s in joined]
-            yield Translation(
-                list(map(restore, assets.source_vocabulary.pieces(ids))), joined, UNKNOWN in ids
-            )
+            has_unknown = any(UNKNOWN in unit.ids for unit in own)
+            yield Translation(source_tokens, [_joined(sentences, own) for sentences in beams], has_unknown)
 
 
 def warm_up(config: Config, members: Sequence[Member], attention: bool) -> list[Callable[[], object]]:
@@ -140,24 +106,47 @@ def _weight(padding: int) -> int:
     return padding // (2 * _SHORTEST_PADDING)
 
 
-def _parts(text: str, encode: Callable[[str], list[int]], language: str) -> list[list[int]]:
-    """Returns the text's ids or, if they are too many, its sentences', or else those of its two halves."""
-    if len(ids := encode(text)) <= LONGEST_SENTENCE:
-        return [ids]
-    if len(pieces := [sentence for sentence in sentences_in(text, language) if sentence.strip()]) < 2:
+def _cutter(assets: TranslatorAssets, config: Config) -> Callable[[str], list[_Unit]]:
+    """Returns the function from a text to its units, each with placeholders of its own."""
+    encode, masker = sentence_encoder(assets.source_vocabulary), assets.masker
+    handling = assets.input_handling(config)
+    openers = set(handling["openers"])
+
+    def fits(text: str) -> bool:
+        has_placeholders = len(masker.spans(text)) <= handling["most_spans"]
+        return has_placeholders and len(encode(masker.masked(text)[0])) <= handling["most_tokens"]
+
+    def halved(text: str) -> list[_Unit]:
+        """Halves a sentence until the model can take each part."""
+        masked, spans = masker.masked(text)
+        if len(ids := encode(masked)) <= LONGEST_SENTENCE:
+            return [_Unit(ids, spans)]
         middle = text.rfind(" ", len(text) // 4, len(text) // 2 + 1)
         middle = middle if middle > 0 else len(text) // 2
-        pieces = [text[:middle], text[middle:]]
-    return [ids for piece in pieces for ids in _parts(piece, encode, language)]
+        return halved(text[:middle]) + halved(text[middle:])
+
+    def units_in(text: str) -> list[_Unit]:
+        parts = units.units(composed(text), handling["language"], openers, handling["most_sentences"], fits)
+        return [unit for part in parts for unit in halved(part)]
+
+    return units_in
 
 
-def _joined(sentences: Sequence[Sentence], sources: Sequence[Sequence[int]]) -> Sentence:
-    texts, scores, tokens, weights, have_ended = zip(*sentences, strict=True)
+def _joined(sentences: Sequence[Sentence], sources: Sequence[_Unit]) -> Sentence:
+    """Returns the translations of a text's units as one, with their placeholders restored."""
+    pairs = list(zip(sentences, sources, strict=True))
     attention = None
-    if all(block is not None for block in weights) and sum(map(len, sources)) <= _MOST_DRAWN:
+    if (
+        all(s.attention is not None for s in sentences)
+        and sum(len(unit.ids) for unit in sources) <= _MOST_DRAWN
+    ):
         from scipy.linalg import block_diag
 
-        attention = block_diag(*(block[:, : len(ids)] for block, ids in zip(weights, sources, strict=True)))
+        attention = block_diag(*(np.asarray(s.attention)[:, : len(unit.ids)] for s, unit in pairs))
     return Sentence(
-        " ".join(filter(None, texts)), sum(scores), list(itertools.chain(*tokens)), attention, all(have_ended)
+        units.joined(placeholders.restored(s.text, unit.spans) for s, unit in pairs),
+        sum(s.score for s in sentences),
+        [placeholders.restored(token, unit.spans) for s, unit in pairs for token in s.tokens],
+        attention,
+        all(s.has_ended for s in sentences),
     )

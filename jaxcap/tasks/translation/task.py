@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,17 +32,25 @@ from jaxcap.objectives.rewards import parse_reward
 from jaxcap.prediction import Input, Prediction
 from jaxcap.report.curves import Bars
 from jaxcap.report.page import Example, ReportContent
-from jaxcap.run_files import SOURCE_VOCABULARY, VOCABULARY
+from jaxcap.run_files import SOURCE_VOCABULARY, UNITS, VOCABULARY
 from jaxcap.tasks.base import Evaluation, Evaluator, Task, TrainingPlan, register
 from jaxcap.tasks.growing import grown_vocabulary
+from jaxcap.tasks.translation.assets import (
+    UNITS_SAMPLE,
+    TranslatorAssets,
+    composed,
+    sentence_encoder,
+    units_file,
+)
 from jaxcap.tasks.translation.batches import TrainingPairs
-from jaxcap.tasks.translation.prediction import TranslatorAssets, composed, translate, warm_up
+from jaxcap.tasks.translation.prediction import translate, warm_up
 from jaxcap.training import hosts
 from jaxcap.training.devices import Devices
 
 log = logging.getLogger(__name__)
 
 _FEW_PAIRS, _VOCABULARY_SAMPLE = 2_000, 500_000
+_VOCABULARIES = (SOURCE_VOCABULARY, VOCABULARY)
 
 
 class Translation(Task):
@@ -51,10 +60,10 @@ class Translation(Task):
     metrics = ("bleu", "chrf")
     flags = (
         *("languages", "bleu_tokenizer", "decode", "columns.source", "columns.target", "vocabulary.kind"),
-        *("train.max_length", "objective.scheduled_sampling", "objective.sampling_epochs"),
+        *("translate_by", "train.max_length", "objective.scheduled_sampling", "objective.sampling_epochs"),
     )
     expects, baseline_name = "sentences to translate, one a line", "the source, copied"
-    asset_files = (SOURCE_VOCABULARY, VOCABULARY)
+    asset_files = (*_VOCABULARIES, UNITS)
     generated_data, tfds_kind, output_suffixes, hub_pipeline = "phrases", "pairs", (".csv", ""), "translation"
 
     def check(self, config: Config) -> None:
@@ -87,24 +96,47 @@ class Translation(Task):
             (composed(pair.source), composed(pair.target)) for pair in examples.sample(_VOCABULARY_SAMPLE)
         ]
         log.info(f"The first pair: {pairs[0][0][:80]!r} to {pairs[0][1][:80]!r}")
-        if config.vocabulary.kind == "subword":
-            masked = [placeholders.masked_pair(*pair, placeholders.MOST) for pair in pairs]
-            if (count := sum(map(operator.ne, pairs, masked))) >= placeholders.FEWEST_EXAMPLES:
-                log.info(f"Addresses, long numbers and named fields are copied whole, as in {count:,} pairs")
-                pairs = masked
+        if 2 * sum(target.startswith("▁") for _, target in pairs) > len(pairs):
+            raise JaxcapError(
+                "The translations are cut into SentencePiece's pieces, whose marks a model cannot write.\n"
+                "Give raw text: delete the spaces, and then put one in the place of each ▁."
+            )
+        rules, masked = _copying(pairs, parent) if config.vocabulary.kind == "subword" else ({}, pairs)
         learn = functools.partial(
             build_vocabulary, count=len(pairs), config=config, is_small=len(pairs) < _FEW_PAIRS
         )
         if config.model.shares_vocabulary:  # A pair is one text, so a name that it copies is still private.
-            files = dict.fromkeys(self.asset_files, learn(map(" ".join, pairs), languages=2))
+            files = dict.fromkeys(_VOCABULARIES, learn(map(" ".join, masked), languages=2))
         else:
-            files = dict(zip(self.asset_files, map(learn, zip(*pairs, strict=True)), strict=True))
-        if not parent:
-            return files
-        return {
-            name: grown_vocabulary(Vocabulary(parent.assets.files[name]), Vocabulary(files[name]))
-            for name in files
-        }
+            files = dict(zip(_VOCABULARIES, map(learn, zip(*masked, strict=True)), strict=True))
+        if parent:
+            files = {
+                name: grown_vocabulary(Vocabulary(parent.assets.files[name]), Vocabulary(content))
+                for name, content in files.items()
+            }
+        # Training leaves the longest pairs out, so those teach nothing of paragraphs.
+        encoders = [sentence_encoder(Vocabulary(files[name])) for name in _VOCABULARIES]
+        trained_on = [
+            pairs[row][0]
+            for row in range(0, len(pairs), len(pairs) // UNITS_SAMPLE + 1)
+            if all(
+                len(e(text)) <= config.train.max_length for e, text in zip(encoders, masked[row], strict=True)
+            )
+        ]
+        return files | {UNITS: units_file(trained_on, config.direction[0], rules)}
+
+    def inferred_files(self, config: Config, inputs: Sequence[str]) -> dict[str, bytes]:
+        return {UNITS: units_file(inputs, config.direction[0], placeholders.COPY_ALL)}
+
+    def shared_entries(self, assets: TranslatorAssets, examples: Pairs) -> dict[str, set[str]]:
+        pairs = [
+            assets.masker.masked_pair(composed(pair.source), composed(pair.target))
+            for pair in examples.sample(_VOCABULARY_SAMPLE)
+        ]
+        if assets.model.shares_vocabulary:
+            return dict.fromkeys(_VOCABULARIES, assets.vocabulary.shared_entries(map(" ".join, pairs)))
+        sides = zip(assets.name_lists.items(), zip(*pairs, strict=True), strict=True)
+        return {name: vocabulary.shared_entries(texts) for (name, vocabulary), texts in sides}
 
     def open_assets(self, config: Config, files: Mapping[str, bytes]) -> TranslatorAssets:
         source, target = Vocabulary(files[SOURCE_VOCABULARY]), Vocabulary(files[VOCABULARY])
@@ -135,6 +167,8 @@ class Translation(Task):
         scorer = TranslationScorer(
             [pair.target for pair in pairs], assets.languages[1], config.bleu_tokenizer
         )
+        for note in scorer.notes:
+            log.warning(note)
 
         def evaluate(members: Sequence[Member], stage: str | None) -> Evaluation:
             best = [
@@ -220,6 +254,20 @@ class Translation(Task):
         return lambda tokens: search_alone(member, decoding, tokens), jax.ShapeDtypeStruct(
             (LONGEST_SENTENCE,), np.int32
         )
+
+
+def _copying(
+    pairs: list[tuple[str, str]], parent: Member | None
+) -> tuple[placeholders.Rules, list[tuple[str, str]]]:
+    """Returns the rules for what is copied whole, and the pairs, masked if enough can teach that."""
+    earlier = parent.assets.copy_rules if parent and parent.assets.masker.most else None
+    rules = placeholders.learn_rules(pairs, earlier)
+    masked = list(itertools.starmap(placeholders.Masker(rules, placeholders.MOST).masked_pair, pairs))
+    if (count := sum(map(operator.ne, pairs, masked))) < placeholders.FEWEST_EXAMPLES:
+        return rules if earlier else {}, pairs
+    kinds = dict.fromkeys(feature.partition(" ")[0] for feature, is_copied in rules.items() if is_copied)
+    log.info(f"As in {count:,} pairs, these kinds of span are copied whole: {', '.join(kinds)}")
+    return rules, masked
 
 
 def _scored(sources: Sequence[str], outputs: Sequence[str], scorer: TranslationScorer) -> list[ScoredExample]:

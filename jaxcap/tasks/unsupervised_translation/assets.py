@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxcap.nn.bound import initial_params, padded_size, with_vocabulary
 from jaxcap.nn.linear import Params
-from jaxcap.tasks.translation.prediction import TranslatorAssets
+from jaxcap.tasks.translation.assets import TranslatorAssets
 from jaxcap.tasks.unsupervised_translation.lexicon import Lexicon
 from jaxcap.tokens import RESERVED, START
 

@@ -1,6 +1,7 @@
 """The unsupervised translation task, whose runs translate both ways and are validated by the round trip."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from jaxcap.config import BackTranslation, Columns, Config, Decoding
 from jaxcap.data.dataset import Dataset
 from jaxcap.data.monolingual.corpus import Examples, monolingual_dataset
 from jaxcap.data.monolingual.generated import habits_folder
+from jaxcap.data.monolingual.word_forms import tokenised
 from jaxcap.errors import JaxcapError
 from jaxcap.metrics.corpus import ScoredExample
 from jaxcap.metrics.translation import TranslationScorer
@@ -19,7 +21,9 @@ from jaxcap.models.bilingual import Bilingual
 from jaxcap.nn.linear import Params
 from jaxcap.prediction import Input, Prediction
 from jaxcap.report.page import Example, ReportContent, Table, spread
+from jaxcap.run_files import UNITS
 from jaxcap.tasks.base import Evaluation, Evaluator, Task, TrainingPlan, register
+from jaxcap.tasks.translation.assets import UNITS_SAMPLE, units_file
 from jaxcap.tasks.translation.prediction import translate
 from jaxcap.tasks.translation.task import TRANSLATION, check_translation
 from jaxcap.tasks.unsupervised_translation.assets import Direction
@@ -43,6 +47,7 @@ class UnsupervisedTranslation(Task):
         *VECTOR_FLAGS,
         "dictionary",
         "languages",
+        "translate_by",
         "bleu_tokenizer",
         "decode",
         "train.max_length",
@@ -50,7 +55,7 @@ class UnsupervisedTranslation(Task):
         "columns.target",
     )
     expects, baseline_name = TRANSLATION.expects, TRANSLATION.baseline_name
-    asset_files = FILES
+    asset_files = (*FILES, UNITS)
     generated_data, tfds_kind, output_suffixes, hub_pipeline = "phrases", "pairs", (".csv", ""), "translation"
 
     def check(self, config: Config) -> None:
@@ -80,11 +85,24 @@ class UnsupervisedTranslation(Task):
         )
 
     def build_assets(self, config: Config, examples: Examples, parent: Member | None) -> Mapping[str, bytes]:
-        return (
-            parent.assets.files
-            if parent
-            else hosts.on_first_host(lambda: build_lexicon(examples.texts, config))
-        )
+        if parent:
+            return parent.assets.files
+        lines = [line for text in examples.texts for line in itertools.islice(text, UNITS_SAMPLE)]
+        lexicon = hosts.on_first_host(lambda: build_lexicon(examples.texts, config))
+        # Training leaves the longest lines out, so those teach nothing of paragraphs.
+        short = [line for line in lines if len(tokenised(line)) < config.train.max_length]
+        return lexicon | self.inferred_files(config, short)
+
+    def inferred_files(self, config: Config, inputs: Sequence[str]) -> dict[str, bytes]:
+        return {UNITS: units_file(inputs, config.direction[0], {})}
+
+    def shared_entries(self, assets: Direction, examples: Examples) -> dict[str, set[str]]:
+        return {
+            name: vocabulary.shared_entries(" ".join(vocabulary.split(sentence)) for sentence in text)
+            for name, vocabulary, text in zip(
+                FILES, assets.lexicon.vocabularies, examples.texts, strict=False
+            )
+        }
 
     def open_assets(self, config: Config, files: Mapping[str, bytes]) -> Direction:
         return Direction.reading(
@@ -121,6 +139,10 @@ class UnsupervisedTranslation(Task):
     def evaluator(self, config: Config, assets: Direction, examples: Examples, devices: Devices) -> Evaluator:
         first, greedy = _oriented(assets, config), dataclasses.replace(config, decode=Decoding(beam_size=1))
         held_out = [sorted(set(text)) for text in examples.texts if text.rows.any()]
+        scorers = [
+            TranslationScorer(sentences, language, config.bleu_tokenizer)
+            for sentences, language in zip(held_out, assets.languages, strict=False)
+        ]
         turned = [pair._replace(source=pair.target, target=pair.source) for pair in examples.pairs]
 
         def evaluate(members: Sequence[Member], stage: str | None) -> Evaluation:
@@ -143,7 +165,7 @@ class UnsupervisedTranslation(Task):
                     evaluations.append(evaluation)
                     scored += [example._replace(part=prefix) for example in evaluation.examples]
             if len(held_out) == 2:
-                scores["round_trip"] = _round_trip(greedy, members[0], held_out, devices)
+                scores["round_trip"] = _round_trip(greedy, members[0], held_out, scorers, devices)
                 scores |= {} if stage else {"agreement": assets.lexicon.agreement}
             if not stage:
                 scores |= self.scores_without_examples(config, assets) | (
@@ -216,21 +238,24 @@ def _oriented(forward: Direction, config: Config) -> Direction:
     return _toward(forward, int(config.direction != forward.languages))
 
 
-def _round_trip(config: Config, member: Member, texts: Sequence[list[str]], devices: Devices) -> float:
+def _round_trip(
+    config: Config,
+    member: Member,
+    texts: Sequence[list[str]],
+    scorers: Sequence[TranslationScorer],
+    devices: Devices,
+) -> float:
     """Returns the mean BLEU of each language's sentences, after translating them there and back."""
     scores = []
-    for outward, originals in zip((member.assets, member.assets.reverse), texts, strict=True):
-        sentences = originals
+    for outward, sentences, scorer in zip(
+        (member.assets, member.assets.reverse), texts, scorers, strict=True
+    ):
         for direction in (outward, outward.reverse):
             sentences = [
                 found.outputs[0].text
                 for found in translate(config, [Member(direction, member.params)], sentences, devices)
             ]
-        scores.append(
-            TranslationScorer(originals, outward.languages[0], config.bleu_tokenizer).score(sentences)[
-                "bleu_lowercase"
-            ]
-        )
+        scores.append(scorer.score(sentences)["bleu_lowercase"])
     return sum(scores) / 2
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxcap.data.documents.packing import ROW_LENGTH
-from jaxcap.data.documents.records import classes_of
+from jaxcap.data.documents.records import classes_of, matched_labels
 from jaxcap.data.documents.sentences import normalised, split_text
 from jaxcap.data.documents.table import read_documents
 from jaxcap.errors import JaxcapError
@@ -320,3 +320,21 @@ def test_folders_that_name_splits_among_other_words_are_no_classes(tmp_path):
         (tmp_path / name).write_text(name)
     found = {document[3:5] for document in examples(documents(tmp_path))}
     assert found == {("cars", "train"), ("space", "train"), ("cars", "test")}
+
+
+@pytest.mark.parametrize(
+    ("classes", "counts", "new"),
+    [
+        (["CM7", "G7"], {"CM7": 50, "Cm7": 50, "G7": 50}, {"Cm7"}),
+        (["CM7", "G7"], {"Cm7": 50, "G7": 50}, {"Cm7"}),
+        (["polish", "czech", "food"], {"polish": 50, "Polish": 50, "food": 50}, {"Polish"}),
+        (["CM7", "G7"], {"CM7": 50, "cm7": 1, "G7": 50}, set()),
+        (["sport", "news"], {"sport": 50, "Sport": 4, "news": 50}, set()),
+        (["sport", "news"], {"sport": 50, "SPORT": 50, "news": 50, "NEWS": 50}, set()),
+        (["ok", "bad"], {"OK": 50, "bad": 50}, set()),
+    ],
+)
+@pytest.mark.parametrize("held_out", [False, True])
+def test_which_labels_are_a_runs_classes_in_another_letter_case(classes, counts, new, held_out):
+    labels = [label for label, count in counts.items() for _ in range(count)]
+    assert set(matched_labels(classes, labels, held_out=held_out)) - set(classes) == new
