@@ -1,9 +1,9 @@
 """Show, Attend and Tell (Xu et al. 2015): hard attention, trained by a score-function gradient.
 
-Departures from the paper: those of show_attend_tell; half of the images use the soft average, not half of the
-batches; and a choice is credited only with the words from its own on, against a baseline for each word, which
-leaves the mean gradient as it is. Like the authors' code, it decodes with the soft average, unless
---decode.hard_attention is given.
+Departures from the paper: those of show_attend_tell, but for label smoothing and the length penalty; half of
+the images use the soft average, not half of the batches; and a choice is credited only with the words from
+its own on, against a baseline for each word, which leaves the mean gradient as it is. Like the authors' code,
+it decodes with the soft average, unless --decode.hard_attention is given.
 """
 
 from jaxcap import Config

@@ -45,6 +45,14 @@ _REPLACED: list[dict[str, dict[str, Any]]] = [
         },
     },
     {"best_captioner": {"members": 3}},
+    {
+        "show_attend_tell": {
+            "model.dropout": 0.3,
+            "train.epochs": 5,
+            "objective.label_smoothing": 0.0,
+            "decode.length_penalty": 0.0,
+        }
+    },
 ]
 """Each entry has the values that one revision of the experiment files replaced. To change a file, add one."""
 REVISION = len(_REPLACED)
@@ -53,6 +61,6 @@ REVISION = len(_REPLACED)
 def defaults_of(record: Mapping[str, Any], experiment: str) -> dict[str, Any]:
     """Returns the defaults that a run began with, where they differ from its experiment's file."""
     defaults: dict[str, Any] = {}
-    for replaced in _REPLACED[record.get("revision", 0 if migration.began_in_format_1(record) else 1) :]:
+    for replaced in _REPLACED[record.get("revision", 0 if migration.first_format(record) == 1 else 1) :]:
         defaults = settings.dotted(replaced.get(experiment, {})) | defaults
     return defaults | record.get("defaults", {})
