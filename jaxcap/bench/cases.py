@@ -126,7 +126,9 @@ class Cases:
             train=Training(batch_size=sizes.images, learning_rate=workload.LEARNING_RATE),
         )
         task, names = task_of(config), json.dumps(list(range(documents.CLASSES))).encode()
-        assets = task.open_assets(config, dict(zip(task.asset_files, (self.vocabulary, names), strict=True)))
+        assets = task.open_assets(
+            config, dict(zip(task.asset_files, (self.vocabulary, names, b"[]"), strict=True))
+        )
         stage = classifier_stage(
             config, assets.model, PackedDocuments(every, sizes.words), classes, self.devices
         )

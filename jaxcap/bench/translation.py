@@ -10,7 +10,9 @@ from jaxcap.config import Config, CrossEntropy, Decoding, Training
 from jaxcap.data.parallel.lines import Pair
 from jaxcap.models import RNNsearch
 from jaxcap.nn.linear import Params
-from jaxcap.tasks.translation.prediction import TranslatorAssets, translate
+from jaxcap.run_files import SOURCE_VOCABULARY, UNITS, VOCABULARY
+from jaxcap.tasks.translation.assets import TranslatorAssets, units_file
+from jaxcap.tasks.translation.prediction import translate
 from jaxcap.tasks.translation.task import TRANSLATION
 from jaxcap.tokens import END
 from jaxcap.training.devices import Devices
@@ -26,7 +28,13 @@ def translator(sizes: Sizes, vocabulary: bytes, precision: str) -> tuple[Config,
         decode=Decoding(beam_size=sizes.sentences, max_length=sizes.positions),
         precision=precision,  # type: ignore[arg-type]
     )
-    return config, TRANSLATION.open_assets(config, dict.fromkeys(TRANSLATION.asset_files, vocabulary))
+    return config, assets_of(config, vocabulary)
+
+
+def assets_of(config: Config, vocabulary: bytes) -> TranslatorAssets:
+    """Returns a translator of single sentences, with one vocabulary for both sides."""
+    files = {SOURCE_VOCABULARY: vocabulary, VOCABULARY: vocabulary, UNITS: units_file([], None, {})}
+    return TRANSLATION.open_assets(config, files)
 
 
 def stage(config: Config, assets: TranslatorAssets, sizes: Sizes, devices: Devices) -> tuple[Stage, Params]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from jaxcap.data.digests import pixel_digests
 from jaxcap.errors import JaxcapError
 from jaxcap.training import checkpoints
 from tests.support import assert_same_run, finish, jaxcap, refusal, start, tiny
@@ -74,6 +75,7 @@ def test_a_disk_that_fills_in_a_checkpoint_or_the_cache_harms_neither(photos, tr
     limited = "import resource, sys; from jaxcap.main import main\n"
     limited += "resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000)); sys.exit(main())"
     monkeypatch.setenv("JAXCAP_CACHE", str(tmp_path / "cache"))
+    pixel_digests(sorted(photos.glob("*.jpg")))  # or this cache would be the first to fill the disk
     for target, steps in [("features", 7), ("checkpoints", 20)]:
         process = start(
             *tiny(photos, tmp_path / "run"),

@@ -148,7 +148,7 @@ def test_a_runs_groups_still_divide_its_table_when_that_is_named_again(tmp_path)
     rows = [(f"Well. {row['text']}", row["label"], number % 40) for number, row in enumerate(notes()[:200])]
     table = write(tmp_path / "a.csv", [("text", "label", "hotel"), *rows])
     config = api.experiment("han", data=table, columns={"group": "hotel"})
-    shutil.copytree(ROOT / "tests/compatibility/format-1/classification-export", tmp_path / "run")
+    shutil.copytree(ROOT / "tests/compatibility/format-1/classification-run", tmp_path / "run")
     saved = read_json(tmp_path / "run/config.json") | {"data": "a.csv", "columns": {"group": "hotel"}}
     (tmp_path / "run/config.json").write_text(json.dumps(saved))
     scores = api.load(tmp_path / "run").evaluate("test", data=table)

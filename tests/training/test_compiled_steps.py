@@ -12,7 +12,6 @@ from jaxcap.bench.workload import Sizes, features
 from jaxcap.config import Config, CrossEntropy, Decoding, Mixer, SelfCritical, Training
 from jaxcap.generation.search import compiled, search_batch
 from jaxcap.models import TransformerTranslator
-from jaxcap.tasks.translation.task import TRANSLATION
 from jaxcap.training import gpu_options
 from tests.support import finish, start
 
@@ -90,7 +89,7 @@ def test_an_accelerator_pads_a_small_transformers_batches_to_one_length_and_gets
     sizes, cases = Sizes(images=8, dataset_images=2_000, words=20), Cases(SIZES, tmp_path)
     model = TransformerTranslator(width=4, feedforward_width=4, heads=1, layers=1, encoder_layers=1)
     config = Config(model=model, train=Training(batch_size=8), precision="float32")
-    assets = TRANSLATION.open_assets(config, dict.fromkeys(TRANSLATION.asset_files, cases.vocabulary))
+    assets = translation.assets_of(config, cases.vocabulary)
     lengths, losses = [], []
     for cases.devices.are_cpus in (True, False):
         stage, weights = translation.stage(config, assets, sizes, cases.devices)
