@@ -128,7 +128,10 @@ def split_reader(table: Table, used: Collection[int]) -> Callable[[Row], str | N
 
     That is a column of split names under any heading, or columns such as `is_valid` of true and false.
     """
-    if "none" in (table.config.columns.split, table.config.columns.split or table.config.run_columns.split):
+    if NO_COLUMN in (
+        table.config.columns.split,
+        table.config.columns.split or table.config.run_columns.split,
+    ):
         return lambda row: None
     sample = table.sample(lambda cells: True)
     named, flagged = [], {}

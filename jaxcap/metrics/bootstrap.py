@@ -68,11 +68,10 @@ class Bootstrap:
         if self.unit_count(score) < significance.FEWEST_UNITS:
             return math.nan
         part, name = self._origins[score]
+        tables = self._tables(other, score)
         return max(
             significance.permutation_p_value(
-                name,
-                score.removeprefix(part),
-                *(_summed(table, units) for table in self._tables(other, score)),
+                name, score.removeprefix(part), *(_summed(table, units) for table in tables)
             )
             for units in self._units[part]
         )

@@ -32,7 +32,7 @@ def confidence_intervals(
         sizes: the number of examples in each unit.
         classes: for macro F1, the number of classes that the model has, or 0 if that is unknown.
     """
-    if name not in FORMULAS and (exact := _clopper_pearson(name, table)):
+    if exact := _clopper_pearson(name, table):
         return {name: exact}
     random, order = np.random.default_rng(0), canonical_order(table)
     table, sizes = table[order], sizes[order]

@@ -130,11 +130,12 @@ def _test_against_first(runs: Sequence[ComparedRun], split: str, trust_code: boo
     first, *others = runs
     if not (reference := _outputs(first, split, trust_code)):
         return
+    first_system = Bootstrap(reference)
     for run in others:
         if not (outputs := _in_order_of(reference, _outputs(run, split, trust_code), run, first, split)):
             continue
         # The test draws the units of whichever run knows more of the examples to belong together.
-        both = Bootstrap(reference), Bootstrap(outputs)
+        both = first_system, Bootstrap(outputs)
         tests = {}
         for name in (name for name in both[1].scores if name in both[0].scores):
             coarser, other = sorted(both, key=operator.methodcaller("unit_count", name))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from jaxcap.config import Config, Critique
+from jaxcap.config import NO_COLUMN, Config, Critique
 from jaxcap.data.captions.dataset import digest_keys
 from jaxcap.data.dataset import Dataset
 from jaxcap.data.history import History
@@ -123,7 +123,7 @@ def division(
     }
     for ignores_splits in (False, True):
         if ignores_splits:
-            dataset = read(config.replace({"columns.split": "none"}))
+            dataset = read(config.replace({"columns.split": NO_COLUMN}))
         if not (recorded and dataset.files):
             codes = divide(earlier_index(dataset.index), config.split_seed, keep_copies=True)
         else:

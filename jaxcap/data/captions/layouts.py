@@ -83,7 +83,7 @@ def locate(source: Path, files: Files, records: Mapping[Path, list[Record]], con
                 )
                 for r in placed
             ]
-        elif placed and config.columns.split != "none" and not any(record.split for record in placed):
+        elif placed and config.columns.split != NO_COLUMN and not any(record.split for record in placed):
             placed = apply_split_lists(listing, placed, config.encoding)
         unfound = [record for record in placed if config.features or not record.file]
         located += [(record, record.file) for record in placed if record.file and not config.features]

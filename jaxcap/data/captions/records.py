@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxcap.config import Config
+from jaxcap.config import NO_COLUMN, Config
 from jaxcap.data.splits import split_named
 from jaxcap.errors import JaxcapError, name_some
 from jaxcap.languages import fold
@@ -88,7 +88,7 @@ def assemble(source: Path, layout: str, located: Located, config: Config) -> Cap
     splits = _one_each(source, "split", ((names[path], r.split) for r, path in located if path))
     groups = _one_each(source, "group", ((names[path], r.group) for r, path in located if path))
     has_splits = any(record.split for record, _ in located)
-    if not has_splits and config.columns.split != "none":
+    if not has_splits and config.columns.split != NO_COLUMN:
         splits = _splits_of_folders(names)
     images, with_empty, uncaptioned, unsplit = [], [], [], []
     for path in sorted(by_path, key=names.__getitem__):

@@ -67,8 +67,9 @@ class Classification(Task):
         classes = grown_classes(parent.assets.classes, labels) if parent else classes_of(labels)
         texts = _tokenised(examples, config.language, not parent or parent.assets.vocabulary.whole_numbers)
         is_small = sum(text.count(" ") + 1 for text in texts) < _FEW_WORDS
-        vocabulary = build_vocabulary(texts, len(texts), config, is_small=is_small, owners=_owners(examples))
-        shared = shared_classes(classes, examples, _owners(examples))
+        owners = _owners(examples)
+        vocabulary = build_vocabulary(texts, len(texts), config, is_small=is_small, owners=owners)
+        shared = shared_classes(classes, examples, owners)
         if parent:
             groups = bool(config.run_columns.group), any(document.group for document in examples)
             vocabulary = grown_vocabulary(parent.assets.vocabulary, Vocabulary(vocabulary), *groups)
@@ -85,9 +86,10 @@ class Classification(Task):
 
     def shared_entries(self, assets: ClassifierAssets, examples: Documents) -> dict[str, set[str]]:
         texts = _tokenised(examples, assets.language, assets.vocabulary.whole_numbers)
+        owners = _owners(examples)
         return {
-            VOCABULARY: assets.vocabulary.shared_entries(texts, _owners(examples)),
-            CLASSES: shared_classes(assets.classes, examples, _owners(examples)),
+            VOCABULARY: assets.vocabulary.shared_entries(texts, owners),
+            CLASSES: shared_classes(assets.classes, examples, owners),
         }
 
     def count_words(self, examples: Documents) -> int:
